@@ -1,0 +1,35 @@
+# The kinds of target that this tree is made of.
+
+# Adds each of the folders that has a CMakeLists.txt.
+function(engine_add_folders)
+  foreach(folder ${ARGN})
+    file(GLOB lists CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
+    foreach(list ${lists})
+      cmake_path(GET list PARENT_PATH path)
+      add_subdirectory(${path})
+    endforeach()
+  endforeach()
+endfunction()
+
+# One folder of the core, as the static library engine_NAME, made of every source file in and below it.
+function(engine_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE;EXCLUDE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(REMOVE_ITEM sources ${arg_EXCLUDE} "")
+  add_library(engine_${name} STATIC ${sources})
+  target_include_directories(engine_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(engine_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# The GoogleTest program test_NAME, made of the *_test.cpp files of the current folder and any further SOURCES.
+function(engine_add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;SOURCES;NEEDS")
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(test_${name} ${sources} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE engine_test_support GTest::gtest_main ${arg_LIBRARIES})
+  target_compile_options(test_${name} PRIVATE -O0) # test bodies compile three times as fast, and run no slower
+  if(arg_NEEDS)
+    add_dependencies(test_${name} ${arg_NEEDS})
+  endif()
+  gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()

@@ -1,0 +1,1 @@
+engine_add_folders(*)

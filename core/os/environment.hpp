@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace engine::os {
+
+/// An environment variable, or nothing if it is unset or empty.
+std::optional<std::string> variable(const char* name);
+
+std::filesystem::path home_folder();
+
+/// The user's XDG folders, without a subfolder of ours. They may not exist.
+std::filesystem::path cache_home();
+std::filesystem::path config_home();
+std::filesystem::path data_home();
+
+/// The folder that holds bin/, lib/ and share/, found from the path of the file that this code was loaded from.
+std::filesystem::path install_prefix();
+
+}  // namespace engine::os

@@ -1,0 +1,1 @@
+engine_add_tests(base LIBRARIES engine_base)
