@@ -15,7 +15,7 @@ namespace engine {
 
 enum class ModelFormat { gguf, hugging_face };
 
-/// A tensor as it lies in its file. Its bytes are known to be in the file and to match its shape.
+/// A tensor as it lies in its file. Its bytes match its shape; there are none if the encoding is unheard of.
 struct StoredTensor {
   std::string name;
   std::string encoding;              ///< In lower case: "f32", "bf16", "q4_k", "i64".

@@ -1,0 +1,3 @@
+find_package(simdjson REQUIRED)
+
+engine_add_module(formats PUBLIC engine_base PRIVATE engine_os simdjson::simdjson)

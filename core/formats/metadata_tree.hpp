@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/formats/metadata.hpp"
+
+namespace engine {
+
+/// Sixteen bytes, because a vocabulary has half a million of them.
+struct MetadataNode {
+  Metadata::Kind kind = Metadata::Kind::absent;
+  uint32_t size = 0;  ///< Of a string or of the children, which in an object are keys and values in turn.
+  union {
+    int64_t integer = 0;
+    double real;
+    const char* text;
+    const MetadataNode* first_child;
+  };
+
+  static MetadataNode of_boolean(bool value) { return {.kind = Metadata::Kind::boolean, .integer = value}; }
+  static MetadataNode of_integer(int64_t value) { return {.kind = Metadata::Kind::integer, .integer = value}; }
+  static MetadataNode of_real(double value) { return {.kind = Metadata::Kind::real, .real = value}; }
+  static MetadataNode of_string(std::string_view value) {
+    return {.kind = Metadata::Kind::string, .size = static_cast<uint32_t>(value.size()), .text = value.data()};
+  }
+
+  std::string_view string() const { return {text, size}; }
+  std::span<const MetadataNode> children() const {
+    if (kind != Metadata::Kind::array && kind != Metadata::Kind::object) return {};
+    return {first_child, size};
+  }
+};
+
+/// What a parser fills and a Metadata points into.
+class MetadataTree {
+ public:
+  static constexpr uint64_t max_values = uint64_t{1} << 24;
+  static constexpr int max_depth = 64;
+
+  /// `backing` owns the bytes of the strings.
+  MetadataTree(std::string file, std::shared_ptr<const void> backing)
+      : file_(std::move(file)), backing_(std::move(backing)) {}
+
+  /// Counts values against the limits. Call it before allocating them.
+  void admit(uint64_t count, int depth);
+  MetadataNode container(Metadata::Kind kind, std::vector<MetadataNode> children);
+
+  void set_root(MetadataNode root) { root_ = root; }
+  const MetadataNode& root() const { return root_; }
+  const std::string& file() const { return file_; }
+
+ private:
+  std::string file_;
+  std::shared_ptr<const void> backing_;
+  std::vector<std::vector<MetadataNode>> containers_;
+  uint64_t values_ = 0;
+  MetadataNode root_;
+};
+
+}  // namespace engine

@@ -1,0 +1,76 @@
+// A safetensors file is the length of its header in eight bytes, the header in JSON, and the tensors' data.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "core/base/error.hpp"
+#include "core/formats/json.hpp"
+#include "core/formats/tensor_file.hpp"
+
+namespace engine {
+namespace {
+
+struct ElementType {
+  std::string_view name;
+  uint32_t bytes;
+};
+
+constexpr auto element_types = std::to_array<ElementType>({
+    {"bool", 1}, {"u8", 1},  {"i8", 1},  {"f8_e4m3", 1}, {"f8_e5m2", 1}, {"f8_e8m0", 1}, {"u16", 2}, {"i16", 2},
+    {"f16", 2},  {"bf16", 2}, {"u32", 4}, {"i32", 4},     {"f32", 4},     {"u64", 8},     {"i64", 8}, {"f64", 8},
+});
+
+std::string lower_case(std::string_view text) {
+  std::string lower;
+  for (const char letter : text) lower += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return lower;
+}
+
+StoredTensor read_entry(const TensorFile& file, std::string_view name, const Metadata& entry, uint64_t data_start) {
+  StoredTensor tensor{std::string(name), lower_case(entry["dtype"].string()), entry["shape"].integers()};
+  if (tensor.shape.size() > TensorFile::max_rank) entry["shape"].refuse("has too many axes");
+  constexpr int64_t highest = std::numeric_limits<int64_t>::max();
+  const int64_t begin = entry["data_offsets"].at(0).integer_in(0, highest);
+  const uint64_t size = entry["data_offsets"].at(1).integer_in(begin, highest) - begin;
+
+  const auto type = std::find_if(element_types.begin(), element_types.end(),
+                                 [&](const ElementType& each) { return each.name == tensor.encoding; });
+  const bool known = type != element_types.end();
+  const uint64_t needed = stored_size(file, tensor, {.bytes = known ? type->bytes : 0});
+  if (known && needed != size) entry.refuse(format("has {} bytes, but its shape needs {}", size, needed));
+  locate(file, tensor, data_start, begin, size);
+  if (!known) tensor.bytes = {};
+  return tensor;
+}
+
+}  // namespace
+
+TensorFile read_safetensors(const std::filesystem::path& path) {
+  TensorFile file = map_tensor_file(path);
+  const std::string_view text = file.mapping->text();
+  uint64_t header_size = 0;
+  constexpr size_t header_start = sizeof header_size;
+  if (text.size() > header_start) {
+    if (text[header_start] != '{') bad_input("{} is not a safetensors file", file.name);
+    std::memcpy(&header_size, text.data(), sizeof header_size);
+  }
+  if (text.size() <= header_start || header_size > text.size() - header_start) {
+    bad_input("{} is truncated: its {} bytes end within the header; download it again", file.name, text.size());
+  }
+
+  const Metadata header = parse_json(text.substr(header_start, header_size), file.name);
+  if (header.size() > TensorFile::max_tensors) {
+    header.refuse(format("has more than the limit of {} tensors", TensorFile::max_tensors));
+  }
+  file.metadata = header["__metadata__"];
+  for (size_t index = 0; index < header.size(); ++index) {
+    const std::string_view name = header.key_at(index);
+    if (name == "__metadata__") continue;
+    file.tensors.push_back(read_entry(file, name, header.at(index), header_start + header_size));
+  }
+  return file;
+}
+
+}  // namespace engine

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/formats/model_files.hpp"
+#include "core/os/mapped_file.hpp"
+
+namespace engine {
+
+/// One GGUF or safetensors file, parsed.
+struct TensorFile {
+  static constexpr size_t max_tensors = size_t{1} << 20;
+  static constexpr size_t max_rank = 8;
+
+  std::string name;
+  std::shared_ptr<const os::MappedFile> mapping;
+  Metadata metadata;
+  std::vector<StoredTensor> tensors;
+};
+
+TensorFile read_gguf(const std::filesystem::path& path);
+TensorFile read_safetensors(const std::filesystem::path& path);
+
+/// How an encoding packs each row: in blocks of so many values and bytes.
+struct BlockLayout {
+  uint32_t values = 1;
+  uint32_t bytes = 0;
+};
+
+/// Maps the file, and explains the usual ways in which a download leaves something else in a model's place.
+TensorFile map_tensor_file(const std::filesystem::path& path);
+
+/// The number of bytes that the tensor's shape calls for. Throws bad_input if the shape is impossible.
+uint64_t stored_size(const TensorFile& file, const StoredTensor& tensor, BlockLayout layout);
+
+/// Points the tensor at `size` bytes from `offset` of the data that starts at `data_start`, if the file has them.
+void locate(const TensorFile& file, StoredTensor& tensor, uint64_t data_start, uint64_t offset, uint64_t size);
+
+}  // namespace engine
