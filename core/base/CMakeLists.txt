@@ -1,5 +1,5 @@
-find_package(fmt REQUIRED)
-find_package(spdlog REQUIRED)
+find_package(fmt REQUIRED GLOBAL)
+find_package(spdlog REQUIRED GLOBAL)
 
 # Both are used header-only, so that a binary runs on another distribution. Only two files pay for compiling them.
 engine_add_module(base)
