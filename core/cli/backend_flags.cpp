@@ -1,0 +1,26 @@
+#include "core/cli/backend_flags.hpp"
+
+#include "core/base/error.hpp"
+
+namespace engine::cli {
+
+void BackendFlags::describe(Flags& flags) {
+  flags.add("--backend", backend, "Use this backend or fail; by default the best one that works").value_name("NAME");
+  flags.add("--device", devices, "Use these devices, such as cuda:0").value_name("NAME:INDEX,..").comma_separated();
+  flags.add("--option", options, "Pass an option to the plugin; may be repeated").value_name("KEY=VALUE");
+  flags.add("--threads", threads, "CPU threads").range(1, 4096);
+  flags.add("--context", context, "The most tokens that a sequence can hold").range(1);
+  flags.add("--strict", strict, "Fail rather than move work that the backend declines to the CPU");
+}
+
+std::vector<std::pair<std::string, std::string>> BackendFlags::option_pairs() const {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const std::string& option : options) {
+    const size_t equals = option.find('=');
+    if (equals == 0 || equals == std::string::npos) bad_input("--option takes KEY=VALUE, not '{}'", option);
+    pairs.emplace_back(option.substr(0, equals), option.substr(equals + 1));
+  }
+  return pairs;
+}
+
+}  // namespace engine::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/cli/flags.hpp"
+
+namespace engine::cli {
+
+/// The flags of the commands that start a backend.
+struct BackendFlags {
+  std::optional<std::string> backend;
+  std::vector<std::string> devices;  ///< each NAME:INDEX
+  std::vector<std::string> options;  ///< each KEY=VALUE
+  std::optional<uint32_t> threads;
+  std::optional<uint32_t> context;
+  bool strict = false;
+
+  void describe(Flags& flags);
+
+  /// The options, split. One that is not KEY=VALUE is bad input.
+  std::vector<std::pair<std::string, std::string>> option_pairs() const;
+};
+
+}  // namespace engine::cli

@@ -1,0 +1,53 @@
+#include <engine/plugin.h>
+
+#include <cstdio>
+#include <new>
+
+#include "core/base/error.hpp"
+#include "core/base/log.hpp"
+#include "core/cli/parser.hpp"
+#include "core/cli/terminal.hpp"
+#include "core/os/console.hpp"
+
+namespace engine::cli {
+namespace {
+
+int run(std::span<char* const> arguments) {
+  const std::string version =
+      format("engine {} (plugin ABI {}.{})", ENGINE_VERSION, ENGINE_PLUGIN_ABI_MAJOR, ENGINE_PLUGIN_ABI_MINOR);
+  GlobalFlags global;
+  const std::unique_ptr<Command> command = parse_command_line(arguments, version, global);
+  if (!command) return 0;
+
+  log::set_level(global.quiet ? log::Level::error : global.verbose ? log::Level::debug : log::Level::info);
+  const int status = command->run(global);
+  print("");  // reports a failure to write what is still buffered
+  return status;
+}
+
+// Not through the log, which a configuration may have turned off.
+int report(Fault fault, std::string_view message) {
+  const std::string label = Palette(os::Stream::error).red("error:");
+  std::fprintf(stderr, "%s %s\n", label.c_str(), printable(message).c_str());
+  return static_cast<int>(fault);
+}
+
+}  // namespace
+}  // namespace engine::cli
+
+int main(int count, char** arguments) {
+  using engine::Fault;
+  using engine::cli::report;
+  engine::os::survive_failed_writes();
+  try {
+    return engine::cli::run({arguments, static_cast<size_t>(count)});
+  } catch (const engine::cli::OutputClosed&) {
+    return 0;
+  } catch (const engine::Error& error) {
+    return report(error.fault(), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(Fault::runtime, "out of memory. Try a smaller model or a smaller --context.");
+  } catch (const std::exception& error) {
+    return report(Fault::runtime, error.what());
+  }
+}

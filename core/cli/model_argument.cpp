@@ -1,0 +1,32 @@
+#include "core/cli/model_argument.hpp"
+
+#include "core/base/error.hpp"
+#include "core/os/environment.hpp"
+
+namespace engine::cli {
+namespace {
+
+std::filesystem::path demo_model() {
+  std::filesystem::path path = os::install_prefix() / "share" / "engine" / "demo.gguf";
+  if (!std::filesystem::exists(path)) bad_input("this installation lacks the demo model, {}", path.string());
+  return path;
+}
+
+std::filesystem::path local_model(const std::string& model) {
+  std::error_code error;
+  if (std::filesystem::exists(model, error)) return model;
+  if (error) bad_input("cannot open the model {}: {}", model, error.message());
+  bad_input(
+      "the model '{}' does not exist. MODEL is a GGUF file, a Hugging Face folder, hf:owner/repo[:quant], demo, or a "
+      "configured alias.",
+      model);
+}
+
+}  // namespace
+
+std::filesystem::path resolve_model(const std::string& model, const GlobalFlags& /*global*/) {
+  if (model == "demo") return demo_model();
+  return local_model(model);
+}
+
+}  // namespace engine::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "core/cli/command.hpp"
+
+namespace engine::cli {
+
+/// Turns the MODEL of a command line into a GGUF file or a Hugging Face folder that exists, downloading it if need be.
+std::filesystem::path resolve_model(const std::string& model, const GlobalFlags& global);
+
+}  // namespace engine::cli

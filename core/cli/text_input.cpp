@@ -1,0 +1,116 @@
+#include "core/cli/text_input.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "core/base/error.hpp"
+#include "core/cli/characters.hpp"
+#include "core/os/console.hpp"
+
+namespace engine::cli {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr size_t largest_text = size_t{1} << 30;  // far above any context; it stops an endless pipe
+
+std::string read_all(std::FILE* file, std::string_view source) {
+  std::string bytes;
+  std::array<char, 1 << 16> buffer{};
+  while (const size_t count = std::fread(buffer.data(), 1, buffer.size(), file)) {
+    if (bytes.size() + count > largest_text) bad_input("{} is longer than {}", source, format_bytes(largest_text));
+    bytes.append(buffer.data(), count);
+  }
+  if (std::ferror(file) != 0) bad_input("cannot read {}: {}", source, std::strerror(errno));
+  return bytes;
+}
+
+std::string decode_utf16(std::string_view bytes, std::string_view source) {
+  if (bytes.size() % 2 != 0) bad_input("{} is UTF-16 but ends in the middle of a character", source);
+  const size_t high = bytes[0] == '\xFE' ? 0 : 1;
+  const auto unit = [&](size_t at) -> int32_t {
+    if (at >= bytes.size()) return 0;
+    return static_cast<uint8_t>(bytes[at + high]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high]);
+  };
+  std::string text;
+  for (size_t at = 2; at < bytes.size(); at += 2) {
+    int32_t code = unit(at);
+    if ((code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    } else if ((code & 0xF800) == 0xD800) {
+      bad_input("{} is not valid UTF-16: half a surrogate pair at byte {}", source, at);
+    }
+    append_character(text, code);
+  }
+  return text;
+}
+
+void check_utf8(std::string_view text, std::string_view source) {
+  for (std::string_view rest = text; !rest.empty();) {
+    const auto [code, bytes] = take_character(rest);
+    if (code >= 0) continue;
+    const auto line = std::count(text.data(), bytes.data(), '\n') + 1;
+    bad_input(
+        "{} is not valid UTF-8: byte 0x{:02x} on line {}. Convert it, for example with `iconv -f latin1 -t utf-8`.",
+        source, static_cast<uint8_t>(bytes[0]), line);
+  }
+}
+
+// Latin text in UTF-16 is also valid UTF-8, with every second byte zero.
+bool looks_like_unmarked_utf16(std::string_view bytes) {
+  const auto zero = [&](size_t at) { return bytes[at] == '\0'; };
+  return bytes.size() >= 4 && zero(0) == zero(2) && zero(1) == zero(3) && zero(0) != zero(1);
+}
+
+}  // namespace
+
+std::string decode_text(std::string bytes, std::string_view source) {
+  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
+    bad_input("{} is UTF-32; save it as UTF-8", source);
+  }
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return decode_utf16(bytes, source);
+  if (looks_like_unmarked_utf16(bytes)) {
+    bad_input("{} looks like UTF-16 without a byte order mark; save it as UTF-8", source);
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  check_utf8(bytes, source);
+  return bytes;
+}
+
+std::string read_text_file(const std::string& path) {
+  if (path == "-") return decode_text(read_all(stdin, "standard input"), "standard input");
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  if (!file) bad_input("cannot open {}: {}", path, std::strerror(errno));
+  return decode_text(read_all(file.get(), path), path);
+}
+
+void TextFlags::describe(Flags& flags) {
+  flags.add("-p,--prompt", prompt, "The text");
+  flags.add("-f,--file", file, "Read the text from a file; - is standard input")
+      .value_name("FILE")
+      .excludes("--prompt");
+}
+
+std::optional<std::string> TextFlags::read() const {
+  if (prompt) {
+    check_utf8(*prompt, "the text of -p");
+    return prompt;
+  }
+  if (file) return read_text_file(*file);
+  if (!os::is_terminal(os::Stream::input)) return read_text_file("-");
+  return std::nullopt;
+}
+
+std::string TextFlags::read_required() const {
+  std::optional<std::string> text = read();
+  if (!text) bad_input("no text was given; use -p TEXT or -f FILE, or pipe it in");
+  return std::move(*text);
+}
+
+}  // namespace engine::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/cli/flags.hpp"
+
+namespace engine::cli {
+
+/// UTF-8 without a byte order mark, from UTF-8 or from UTF-16 with one. Line ends are kept. Anything else is bad
+/// input, and the message names `source` and the place.
+std::string decode_text(std::string bytes, std::string_view source);
+
+/// Reads and decodes a file or a pipe; "-" is standard input.
+std::string read_text_file(const std::string& path);
+
+/// -p and -f.
+struct TextFlags {
+  std::optional<std::string> prompt;
+  std::optional<std::string> file;
+
+  void describe(Flags& flags);
+
+  /// The text of -p, else of -f, else of standard input unless that is a terminal.
+  std::optional<std::string> read() const;
+
+  /// The same, but having none of them is bad input.
+  std::string read_required() const;
+};
+
+}  // namespace engine::cli
