@@ -1,0 +1,62 @@
+#pragma once
+
+#include <engine/kit/backend.hpp>
+#include <engine/kit/plugin.hpp>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/backends/request.hpp"
+
+namespace engine::backends {
+
+/// Called from any thread, but from one at a time. Returning false cancels the work.
+using Progress = std::function<bool(std::string_view stage, uint64_t done, uint64_t total)>;
+
+/// Nodes of one op that a device declined for one reason.
+struct Move {
+  std::string op;
+  uint32_t nodes = 0;
+  std::string destination;  ///< a device's id
+  std::string why;
+};
+
+/// A device with a context on it. It outlives the executors of its backend.
+class OpenDevice {
+ public:
+  virtual ~OpenDevice() = default;
+
+  /// Such as "cuda:0".
+  virtual const std::string& id() const = 0;
+  virtual const kit::Device& device() const = 0;
+
+  /// Takes whole models: nodes that the plugin declines run on the CPU, and `load` logs each such move. A plan counts
+  /// only this device's memory. Failures are kit::Error; a node that has nowhere to run is an engine::Error.
+  virtual kit::Backend& backend() = 0;
+
+  /// What `load` would move off this device.
+  virtual std::vector<Move> moves(const kit::Model& model) = 0;
+
+  /// Hears of the progress of `load`. An empty function stops that.
+  virtual void set_progress(Progress progress) = 0;
+
+  /// The plugin as it is, for checks of the ABI itself.
+  virtual const EnginePlugin& table() const = 0;
+  virtual const EngineHost& host() const = 0;
+  virtual const kit::Options& options() const = 0;
+  virtual uint32_t index() const = 0;
+  virtual kit::Backend& plugin_backend() = 0;
+};
+
+/// Finds and probes the plugins, logs those that it skips, and opens the best device or the named one. Throws
+/// Fault::no_backend with every reason if there is none, and bad input for a wrong option. A GPU's driver may take
+/// seconds to start, so it pays to call this on another thread while a model's files are read.
+std::unique_ptr<OpenDevice> open_device(const Request& request);
+
+/// The same for one plugin's file, wherever it lies.
+std::unique_ptr<OpenDevice> open_plugin_file(const std::filesystem::path& path, const Request& request);
+
+}  // namespace engine::backends
