@@ -1,0 +1,26 @@
+// Llama, and the families that differ from it only in their settings and biases: Mistral, SmolLM and Qwen2.
+#include "core/models/network.hpp"
+
+namespace engine::models {
+
+Value llama(Network& network) {
+  const Configuration& config = network.config();
+  const Rotation rotation = network.rotation();
+  auto x = embed(network.token_table(), network.tokens());
+  for (uint32_t layer = 0; layer < config.layers; ++layer) {
+    const LayerWeights w = network.layer(layer);
+
+    auto h = rms_norm(x, w.attention_norm, config.epsilon);
+    auto q = rope(linear(h, w.query), rotation);
+    auto k = rope(linear(h, w.key), rotation);
+    x = x + linear(attention(q, k, linear(h, w.value), config.windows[layer]), w.output);
+    if (layer + 1 == config.layers) x = select_rows(x);
+
+    h = rms_norm(x, w.feed_forward_norm, config.epsilon);
+    auto gate = linear(h, w.gate);
+    x = x + linear(glu(gate, linear(h, w.up), config.activation), w.down);
+  }
+  return linear(rms_norm(x, network.output_norm(), config.epsilon), network.output());
+}
+
+}  // namespace engine::models

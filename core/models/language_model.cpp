@@ -1,0 +1,84 @@
+#include "core/models/language_model.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/base/error.hpp"
+#include "core/models/network.hpp"
+
+namespace engine {
+namespace {
+
+std::string read_name(const ModelFiles& files) {
+  if (files.format() == ModelFormat::gguf) {
+    return std::string(files.metadata()["general.name"].string_or(files.path().stem().string()));
+  }
+  const std::filesystem::path folder = (std::filesystem::absolute(files.path()) / "").lexically_normal().parent_path();
+  // The hub's cache keeps a model in models--OWNER--NAME/snapshots/COMMIT.
+  const std::string repository = folder.parent_path().parent_path().filename().string();
+  if (folder.parent_path().filename() == "snapshots" && repository.starts_with("models--")) {
+    return repository.substr(repository.rfind("--") + 2);
+  }
+  return folder.filename().string();
+}
+
+SamplingDefaults read_sampling(const ModelFiles& files) {
+  const auto find = [&](std::string_view gguf_key, std::string_view json_key) {
+    if (files.format() == ModelFormat::gguf) return files.metadata()[format("general.sampling.{}", gguf_key)];
+    return files.generation_config()[json_key];
+  };
+  const auto real = [](const Metadata& value, double lowest, double highest) {
+    return value ? std::optional(models::real_in(value, lowest, highest)) : std::nullopt;
+  };
+  SamplingDefaults defaults{
+      .temperature = real(find("temp", "temperature"), 0, 1e3),
+      .top_p = real(find("top_p", "top_p"), 0, 1),
+      .min_p = real(find("min_p", "min_p"), 0, 1),
+      .repetition_penalty = real(find("penalty_repeat", "repetition_penalty"), 1e-3, 1e3),
+  };
+  if (const Metadata top_k = find("top_k", "top_k")) {
+    // Both -1 and 0 are in use for no limit.
+    defaults.top_k = std::max<int64_t>(0, top_k.integer_in(-1, std::numeric_limits<int32_t>::max()));
+  }
+  if (!files.generation_config()["do_sample"].boolean_or(true)) defaults.temperature = 0;
+  return defaults;
+}
+
+/// A token reads every constant whole, except a table that only `embed` uses, of which it reads one row.
+void count_bytes(LanguageModel& model) {
+  const kit::Program& program = model.graph.programs.front();
+  std::vector<bool> read_whole(program.values.size());
+  for (const kit::Node& node : program.nodes) {
+    if (std::holds_alternative<kit::op::Embed>(node.op)) continue;
+    for (const kit::ValueId input : node.inputs) {
+      if (input != kit::none) read_whole[input] = true;
+    }
+  }
+  for (size_t id = 0; id < program.values.size(); ++id) {
+    if (program.values[id].constant == kit::none) continue;
+    const kit::Constant& constant = model.graph.constants[program.values[id].constant];
+    const uint64_t row_bytes = kit::find_encoding(constant.encoding)->row_bytes(constant.width());
+    model.weight_bytes += row_bytes * constant.rows();
+    model.bytes_per_token += row_bytes * (read_whole[id] ? constant.rows() : 1);
+  }
+}
+
+}  // namespace
+
+LanguageModel build_language_model(const ModelFiles& files) {
+  const models::Architecture& architecture = models::find_architecture(files);
+  if (files.tensors().empty()) {
+    bad_input("{} holds no weights. A model is a GGUF file with tensors, or a folder with safetensors files.",
+              files.path().string());
+  }
+  models::Network network(files, architecture);
+  const models::Value logits = architecture.logits(network);
+  LanguageModel model = std::move(network).finish(logits);
+  model.name = read_name(files);
+  model.architecture = files.format() == ModelFormat::gguf ? architecture.gguf_name : architecture.model_type;
+  model.sampling = read_sampling(files);
+  count_bytes(model);
+  return model;
+}
+
+}  // namespace engine

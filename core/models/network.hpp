@@ -1,0 +1,108 @@
+// What an architecture is written in: weights by their role, and ops that add themselves to a graph.
+#pragma once
+
+#include <engine/kit/model.hpp>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "core/models/architecture.hpp"
+#include "core/models/checkpoint.hpp"
+#include "core/models/configuration.hpp"
+#include "core/models/language_model.hpp"
+
+namespace engine::models {
+
+/// A value of the graph that is being built.
+struct Value {
+  Network* network = nullptr;
+  kit::ValueId id = kit::none;
+};
+
+/// A module of the checkpoint and the shape that it must have. It is looked up only once an op uses it.
+struct Weight {
+  /// Files may keep a matrix as some rows of a larger one.
+  struct Fused {
+    std::string_view module;
+    int64_t rows = 0;
+    int64_t first_row = 0;
+  };
+
+  std::string_view module;
+  uint32_t layer = 0;
+  Shape shape;
+  std::optional<Fused> fused;
+};
+
+struct LayerWeights {
+  Weight attention_norm, query, key, value, query_norm, key_norm, output;
+  Weight feed_forward_norm, gate, up, down;
+};
+
+/// All that `rope` needs.
+struct Rotation {
+  kit::op::Rope op;
+  Value positions;
+  Value frequencies;
+};
+
+class Network {
+ public:
+  Network(const ModelFiles& files, const Architecture& architecture);
+
+  const Configuration& config() const { return config_; }
+
+  Value tokens() { return {this, program().inputs[0]}; }
+  Value positions() { return {this, program().inputs[1]}; }
+  Rotation rotation();
+
+  Weight token_table() const;
+  Weight position_table();
+  LayerWeights layer(uint32_t index) const;
+  Weight output_norm() const;
+  /// The token table, if the model ties the two.
+  Weight output();
+
+  /// The finished model, but for its name and sampling defaults. Throws bad_input if a weight went unused.
+  LanguageModel finish(Value logits) &&;
+
+  // For the ops.
+  const kit::Value& describe(Value value) { return program().values[value.id]; }
+  Value add_node(kit::Node node, kit::Axis axis, int64_t width);
+  Value constant(const Weight& weight);
+  /// `none` if the module has no bias.
+  Value bias(const Weight& weight);
+  uint32_t add_cache(uint32_t window);
+
+ private:
+  kit::Program& program() { return model_.graph.programs.front(); }
+  Value add_value(kit::Value value);
+  Value add_constant(kit::Constant constant);
+  Value load(const Weight& weight, std::string_view part, const Shape& shape);
+  bool is_fused(const Weight& weight) const;
+
+  ModelFiles files_;
+  const Architecture& architecture_;
+  Configuration config_;
+  Checkpoint checkpoint_;
+  std::shared_ptr<MappedWeights> weights_;
+  LanguageModel model_;
+  std::map<std::string, Value> loaded_;
+};
+
+Value embed(const Weight& table, Value ids);
+/// Keeps only the rows whose logits are wanted.
+Value select_rows(Value x);
+/// Adds the module's bias if it has one.
+Value linear(Value x, const Weight& weight);
+/// Over each run of a row that is as long as the weight.
+Value rms_norm(Value x, const Weight& weight, float epsilon);
+Value layer_norm(Value x, const Weight& weight, float epsilon);
+Value activate(Value x, kit::Function function);
+Value glu(Value gate, Value up, kit::Function function);
+Value rope(Value x, const Rotation& rotation);
+/// Causal and scaled by 1 / sqrt(head size), with a cache of its own. A window of 0 sets no limit.
+Value attention(Value query, Value key, Value value, uint32_t window = 0);
+Value operator+(Value a, Value b);
+
+}  // namespace engine::models
