@@ -24,8 +24,7 @@ class Client {
   /// If it throws, `findings` holds what was reported until then.
   void list_devices(const EngineHost& host, const Options& options, Findings& findings) const;
 
-  /// `host` must outlive the backend. Asking `supports` about each node of a model in turn converts the model once, so
-  /// a model must not change between two such calls unless the second is about the same node or an earlier one.
+  /// `host` must outlive the backend. Asking `supports` about each node of a model converts the model only once.
   std::unique_ptr<Backend> open(const EngineHost& host, const Options& options, uint32_t device) const;
 
  private:
