@@ -3,6 +3,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS kit/*.cpp)
 add_library(engine_kit STATIC ${sources})
 target_include_directories(engine_kit PUBLIC include)
 set_target_properties(engine_kit PROPERTIES CXX_STANDARD 17)
+target_link_libraries(engine_kit PUBLIC Threads::Threads)
+# Whole models pass through the decoders, whose loops only -O3 vectorises.
+set_source_files_properties(kit/encodings.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 
 # A plugin called NAME, made of SOURCES and the kit, that exports only its entry point.
 function(engine_add_plugin name)

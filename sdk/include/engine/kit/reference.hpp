@@ -48,6 +48,9 @@ class ReferenceBackend : public Backend {
 
   /// Returns false to leave the node to its reference.
   virtual bool run(const Call& /*call*/) { return false; }
+
+  /// Whether its executors offer the sampling extension, through kit::sample.
+  virtual bool samples() const { return false; }
 };
 
 }  // namespace engine::kit
