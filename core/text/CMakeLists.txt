@@ -1,0 +1,7 @@
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+
+engine_add_module(text
+  PUBLIC engine_base
+  PRIVATE engine_formats engine_os nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc)

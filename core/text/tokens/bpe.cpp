@@ -1,0 +1,160 @@
+#include "core/text/tokens/bpe.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <queue>
+
+#include "core/base/format.hpp"
+#include "core/text/utf8.hpp"
+
+namespace engine {
+
+Bpe::Bpe(const Vocabulary& vocabulary, std::vector<float> scores, const BpeOptions& options)
+    : vocabulary_(vocabulary), options_(options), scores_(std::move(scores)) {
+  for (int byte = 0; byte < 256; ++byte) byte_tokens_[byte] = vocabulary.find_byte(byte);
+}
+
+Bpe::Bpe(const Vocabulary& vocabulary, const Metadata& merges, const BpeOptions& options)
+    : Bpe(vocabulary, std::vector<float>(), options) {
+  if (merges.kind() != Metadata::Kind::array) merges.refuse("must be a list of merges");
+  merges_.resize(std::bit_ceil(merges.size() + merges.size() / 2 + 1));
+  if (merges.size() > 0 && merges.at(0).kind() == Metadata::Kind::array) {
+    for (size_t rank = 0; rank < merges.size(); ++rank) {
+      const Metadata pair = merges.at(rank);
+      add_merge(merges, rank, pair.at(0).string(), pair.at(1).string());
+    }
+    return;
+  }
+  size_t rank = 0;
+  for (const std::string_view line : merges.strings()) {
+    const size_t space = line.find(' ', 1);
+    if (space == std::string_view::npos) merges.at(rank).refuse("must be two tokens with a space between them");
+    add_merge(merges, rank++, line.substr(0, space), line.substr(space + 1));
+  }
+}
+
+void Bpe::add_merge(const Metadata& merges, size_t rank, std::string_view left, std::string_view right) {
+  // A float holds every rank exactly, since a file has at most 2^24 values.
+  const Merge merge{vocabulary_.find(left), vocabulary_.find(right), vocabulary_.find(std::string(left).append(right)),
+                    static_cast<float>(rank)};
+  if (merge.left == no_token || merge.right == no_token || merge.result == no_token) {
+    merges.at(rank).refuse(format("joins \"{}\" and \"{}\", but the vocabulary lacks one of the three", left, right));
+  }
+  if (vocabulary_.kind(merge.result) != TokenKind::control) merges_[find_slot(merge.left, merge.right)] = merge;
+}
+
+size_t Bpe::find_slot(Token left, Token right) const {
+  constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+  const uint64_t key = static_cast<uint64_t>(left) * Vocabulary::max_size + static_cast<uint64_t>(right);
+  const size_t mask = merges_.size() - 1;
+  for (size_t index = (key * golden_ratio >> 38) & mask;; index = (index + 1) & mask) {
+    const Merge& slot = merges_[index];
+    if (slot.result == no_token || (slot.left == left && slot.right == right)) return index;
+  }
+}
+
+Token Bpe::find_text_token(std::string_view spelling) const {
+  const Token token = vocabulary_.find(spelling);
+  if (token == no_token) return no_token;
+  const TokenKind kind = vocabulary_.kind(token);
+  return kind == TokenKind::normal || kind == TokenKind::added ? token : no_token;
+}
+
+Bpe::Merge Bpe::find_merge(std::string_view word, const Symbol& left, const Symbol& right) const {
+  if (!merges_.empty()) return merges_[find_slot(left.token, right.token)];
+  const Token result = find_text_token(word.substr(left.begin, right.end - left.begin));
+  return {.result = result, .cost = result == no_token ? 0 : -scores_[result]};
+}
+
+bool Bpe::has_byte_tokens(std::string_view bytes) const {
+  return options_.byte_fallback && std::none_of(bytes.begin(), bytes.end(), [this](char byte) {
+           return byte_tokens_[static_cast<uint8_t>(byte)] == no_token;
+         });
+}
+
+std::vector<Bpe::Symbol> Bpe::first_symbols(std::string_view word) const {
+  const bool by_bytes = vocabulary_.style() == Spelling::byte_level;
+  std::vector<Symbol> symbols;
+  symbols.reserve(word.size());
+  for (uint32_t begin = 0, end = 0; begin < word.size(); begin = end) {
+    end = begin + (by_bytes ? 1 : utf8::first(word.substr(begin)).size);
+    const std::string_view text = word.substr(begin, end - begin);
+    const Token token = by_bytes ? byte_tokens_[static_cast<uint8_t>(text[0])] : find_text_token(text);
+    // What a vocabulary cannot express at all was left out in training too.
+    if (token == no_token && options_.unknown == no_token && !has_byte_tokens(text)) continue;
+    const auto index = static_cast<int32_t>(symbols.size());
+    symbols.push_back({token, begin, end, index - 1, index + 1});
+  }
+  if (!symbols.empty()) symbols.back().next = -1;
+  return symbols;
+}
+
+void Bpe::join(std::string_view word, std::vector<Symbol>& symbols) const {
+  struct Candidate {
+    float cost;
+    int32_t left;
+    uint32_t end;
+    Token result;
+
+    bool operator<(const Candidate& other) const { return cost != other.cost ? cost > other.cost : left > other.left; }
+  };
+  std::priority_queue<Candidate> candidates;
+  const auto consider = [&](int32_t left) {
+    if (left < 0 || symbols[left].next < 0) return;
+    const Symbol& right = symbols[symbols[left].next];
+    const Merge merge = find_merge(word, symbols[left], right);
+    if (merge.result != no_token) candidates.push({merge.cost, left, right.end, merge.result});
+  };
+  for (int32_t left = 0; left < std::ssize(symbols); ++left) consider(left);
+
+  while (!candidates.empty()) {
+    const Candidate best = candidates.top();
+    candidates.pop();
+    Symbol& left = symbols[best.left];
+    if (left.next < 0 || symbols[left.next].end != best.end) continue;  // one of the two has been joined since
+    Symbol& right = symbols[left.next];
+    left = {best.result, left.begin, right.end, left.previous, right.next};
+    if (right.next >= 0) symbols[right.next].previous = best.left;
+    right.next = -1;
+    consider(left.previous);
+    consider(best.left);
+  }
+}
+
+void Bpe::append_tokens(std::string_view word, std::vector<Token>& tokens) const {
+  if (options_.ignore_merges) {
+    const bool by_bytes = vocabulary_.style() == Spelling::byte_level;
+    const Token whole = by_bytes ? find_text_token(Vocabulary::spell_bytes(word)) : find_text_token(word);
+    if (whole != no_token) return tokens.push_back(whole);
+  }
+  std::vector<Symbol> symbols = first_symbols(word);
+  if (symbols.empty()) return;
+  join(word, symbols);
+
+  const size_t start = tokens.size();
+  for (int32_t index = 0; index >= 0; index = symbols[index].next) {
+    const Symbol& symbol = symbols[index];
+    const std::string_view text = word.substr(symbol.begin, symbol.end - symbol.begin);
+    if (symbol.token != no_token) {
+      tokens.push_back(symbol.token);
+    } else if (has_byte_tokens(text)) {
+      for (const char byte : text) tokens.push_back(byte_tokens_[static_cast<uint8_t>(byte)]);
+    } else if (!options_.fuse_unknown || tokens.size() == start || tokens.back() != options_.unknown) {
+      tokens.push_back(options_.unknown);
+    }
+  }
+}
+
+std::optional<BytePairs> Bpe::joined_bytes() const {
+  // Unknown characters that are fused or left out would reach across a cut.
+  const bool knows_everything = options_.byte_fallback && std::count(byte_tokens_.begin(), byte_tokens_.end(), no_token) == 0;
+  if (vocabulary_.style() == Spelling::byte_level || options_.ignore_merges || !knows_everything) return std::nullopt;
+  BytePairs pairs;
+  for (Token token = 0; token < std::ssize(vocabulary_); ++token) {
+    const std::string_view spelling = vocabulary_.spelling(token);
+    for (size_t index = 1; index < spelling.size(); ++index) pairs.set(byte_pair(spelling[index - 1], spelling[index]));
+  }
+  return pairs;
+}
+
+}  // namespace engine

@@ -1,0 +1,131 @@
+// Text to tokens: added tokens, normalizer, added tokens again, words, and the model for each word.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/base/error.hpp"
+#include "core/text/tokens/tokenizer_parts.hpp"
+#include "core/text/utf8.hpp"
+
+namespace engine {
+namespace {
+
+constexpr size_t max_text_bytes = size_t{64} << 20;  // so that a normalized word can be indexed with 31 bits
+
+class Encoder {
+ public:
+  Encoder(const TokenizerParts& parts, std::string_view text, std::span<const TextSpan> literal_spans,
+          std::vector<Token>& tokens)
+      : parts_(parts),
+        text_(text),
+        literal_spans_(literal_spans),
+        tokens_(tokens),
+        seen_(std::bit_ceil(std::min(text.size() / 8, max_seen_words))) {}
+
+  void encode() {
+    split(parts_.raw_tokens, text_, literal_spans_, [this](TextSpan between) { encode_stretch(between); });
+  }
+
+ private:
+  static constexpr size_t max_seen_words = size_t{1} << 15;  // a megabyte, and most of the words of a book
+
+  /// A short word, and where its tokens already lie in the output.
+  struct SeenWord {
+    std::array<char, 22> text;
+    uint8_t size;
+    uint8_t count;
+    size_t position;
+  };
+
+  static std::string_view slice(std::string_view text, TextSpan span) {
+    return text.substr(span.begin, span.end - span.begin);
+  }
+
+  /// Emits the added tokens of a text, and hands on each stretch between them.
+  template <typename Visit>
+  void split(const AddedTokens& added, std::string_view text, std::span<const TextSpan> literal, const Visit& visit) {
+    for (size_t position = 0; position < text.size();) {
+      const auto match = added.find(text, position, literal);
+      const size_t end = match ? match->span.begin : text.size();
+      if (position < end) visit(TextSpan{position, end});
+      if (!match) return;
+      tokens_.push_back(match->token);
+      position = match->span.end;
+    }
+  }
+
+  void encode_stretch(TextSpan stretch) {
+    const std::string normalized = parts_.normalizer.apply(slice(text_, stretch));
+    const auto literal = parts_.normalized_tokens.has_special() ? normalized_spans(stretch) : std::vector<TextSpan>();
+    split(parts_.normalized_tokens, normalized, literal, [&](TextSpan between) {
+      parts_.pre_tokenizer.for_each_word(slice(normalized, between), stretch.begin == 0 && between.begin == 0,
+                                         [this](std::string_view word) { encode_word(word); });
+    });
+  }
+
+  /// The literal spans within a stretch, as offsets into its normalized text.
+  std::vector<TextSpan> normalized_spans(TextSpan stretch) const {
+    const auto moved = [&](size_t offset) {
+      offset = std::clamp(offset, stretch.begin, stretch.end);
+      while (offset < stretch.end && utf8::is_continuation(text_[offset])) ++offset;
+      const std::string_view before = slice(text_, {stretch.begin, offset});
+      return parts_.normalizer.empty() ? before.size() : parts_.normalizer.apply(before).size();
+    };
+    std::vector<TextSpan> spans;
+    auto span = std::partition_point(literal_spans_.begin(), literal_spans_.end(),
+                                     [&](TextSpan each) { return each.end <= stretch.begin; });
+    for (; span != literal_spans_.end() && span->begin < stretch.end; ++span) {
+      spans.push_back({moved(span->begin), moved(span->end)});
+    }
+    return spans;
+  }
+
+  void encode_word(std::string_view word) {
+    if (word.size() > sizeof(SeenWord::text)) return parts_.model->append_tokens(word, tokens_);
+    SeenWord& seen = seen_[std::hash<std::string_view>()(word) & (seen_.size() - 1)];
+    if (std::string_view(seen.text.data(), seen.size) == word) {
+      for (size_t index = 0; index < seen.count; ++index) tokens_.push_back(tokens_[seen.position + index]);
+      return;
+    }
+    seen.position = tokens_.size();
+    parts_.model->append_tokens(word, tokens_);
+    seen.count = static_cast<uint8_t>(tokens_.size() - seen.position);
+    seen.size = static_cast<uint8_t>(word.copy(seen.text.data(), word.size()));
+  }
+
+  const TokenizerParts& parts_;
+  std::string_view text_;
+  std::span<const TextSpan> literal_spans_;
+  std::vector<Token>& tokens_;
+  std::vector<SeenWord> seen_;  // by hash; a newer word takes the place of an older
+};
+
+void check_spans(std::span<const TextSpan> spans, size_t text_size) {
+  size_t earliest = 0;
+  for (const TextSpan span : spans) {
+    if (span.begin < earliest || span.end < span.begin || span.end > text_size) {
+      fail("the literal span from {} to {} is out of order or outside the text", span.begin, span.end);
+    }
+    earliest = span.end;
+  }
+}
+
+}  // namespace
+
+std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+  if (text.size() > max_text_bytes) {
+    bad_input("the text is {}, and the limit is {}", format_bytes(text.size()), format_bytes(max_text_bytes));
+  }
+  utf8::require_valid(text, "the text");
+  check_spans(options.literal_spans, text.size());
+  const std::array everything{TextSpan{0, text.size()}};
+
+  std::vector<Token> tokens;
+  if (options.add_special) tokens = parts_->prefix;
+  Encoder(*parts_, text, options.parse_special ? options.literal_spans : everything, tokens).encode();
+  if (options.add_special) tokens.insert(tokens.end(), parts_->suffix.begin(), parts_->suffix.end());
+  return tokens;
+}
+
+}  // namespace engine

@@ -1,0 +1,165 @@
+#include "core/text/tokens/json_stages.hpp"
+
+#include <initializer_list>
+#include <utility>
+
+#include "core/base/error.hpp"
+
+namespace engine {
+namespace {
+
+constexpr size_t max_steps = 32;
+constexpr size_t max_inserted_bytes = 16;
+constexpr size_t max_surrounding_tokens = 64;
+
+void collect_steps(const Metadata& stage, std::string_view list, std::vector<Metadata>& steps) {
+  if (!stage) return;
+  if (stage["type"].string() != "Sequence") {
+    if (steps.size() == max_steps) stage.refuse(format("is past the limit of {} steps", max_steps));
+    return steps.push_back(stage);
+  }
+  for (const Metadata& step : stage[list].items()) collect_steps(step, list, steps);
+}
+
+/// A stage is null, one step, or a Sequence with its steps under the key `list`.
+std::vector<Metadata> steps_of(const Metadata& stage, std::string_view list) {
+  std::vector<Metadata> steps;
+  collect_steps(stage, list, steps);
+  return steps;
+}
+
+[[noreturn]] void refuse_name(const Metadata& name) {
+  name.refuse(format("is \"{}\", which is not supported", name.string()));
+}
+
+template <typename Value>
+Value choose(const Metadata& name, std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  for (const auto& [spelling, value] : choices) {
+    if (spelling == name.string()) return value;
+  }
+  refuse_name(name);
+}
+
+Pattern read_pattern(const Metadata& pattern) {
+  return pattern["Regex"] ? Pattern::regular(pattern["Regex"].string()) : Pattern::literal(pattern["String"].string());
+}
+
+std::string read_insertion(const Metadata& text) {
+  if (text.string().size() > max_inserted_bytes) text.refuse(format("is longer than {} bytes", max_inserted_bytes));
+  return std::string(text.string());
+}
+
+Delimiter read_delimiter(const Metadata& behavior) {
+  return choose<Delimiter>(behavior, {{"Isolated", Delimiter::isolated},
+                                      {"Removed", Delimiter::removed},
+                                      {"MergedWithPrevious", Delimiter::merged_with_previous},
+                                      {"MergedWithNext", Delimiter::merged_with_next},
+                                      {"Contiguous", Delimiter::contiguous}});
+}
+
+void read_metaspace(const Metadata& step, TokenizerParts& parts) {
+  if (step["replacement"].string() != space_mark) refuse_name(step["replacement"]);
+  MarkPieces prefixed = step["add_prefix_space"].boolean_or(true) ? MarkPieces::always : MarkPieces::never;
+  if (const Metadata scheme = step["prepend_scheme"]; scheme && prefixed != MarkPieces::never) {
+    prefixed = choose<MarkPieces>(
+        scheme, {{"always", MarkPieces::always}, {"first", MarkPieces::first}, {"never", MarkPieces::never}});
+  }
+  parts.adds_leading_space |= prefixed != MarkPieces::never;
+  parts.pre_tokenizer.add_space_marks(prefixed);
+  if (step["split"].boolean_or(true)) {
+    parts.pre_tokenizer.add_split(Pattern::literal(space_mark), Delimiter::merged_with_next);
+  }
+}
+
+Token read_token(const Metadata& id, const TokenizerParts& parts) {
+  return static_cast<Token>(id.integer_in(0, std::ssize(parts.vocabulary) - 1));
+}
+
+void read_template(const Metadata& step, TokenizerParts& parts) {
+  std::vector<Token> before;
+  int texts = 0;
+  for (const Metadata& piece : step["single"].items()) {
+    if (piece["Sequence"]) {
+      ++texts;
+      continue;
+    }
+    for (const Metadata& id : step["special_tokens"][piece["SpecialToken"]["id"].string()]["ids"].items()) {
+      (texts == 0 ? before : parts.suffix).push_back(read_token(id, parts));
+    }
+    if (before.size() + parts.suffix.size() > max_surrounding_tokens) step.refuse("adds too many tokens");
+  }
+  if (texts != 1) step["single"].refuse("must hold the text once");
+  parts.prefix.insert(parts.prefix.begin(), before.begin(), before.end());
+}
+
+}  // namespace
+
+void read_normalizer(const Metadata& stage, TokenizerParts& parts) {
+  for (const Metadata& step : steps_of(stage, "normalizers")) {
+    const std::string_view type = step["type"].string();
+    if (type == "Prepend") {
+      const std::string prefix = read_insertion(step["prepend"]);
+      parts.adds_leading_space |= prefix == space_mark || prefix == " ";
+      parts.normalizer.add_prefix(prefix);
+    } else if (type == "Replace") {
+      parts.normalizer.add_replacement(read_pattern(step["pattern"]), read_insertion(step["content"]));
+    } else {
+      using enum UnicodeForm;
+      parts.normalizer.add_unicode_form(
+          choose<UnicodeForm>(step["type"], {{"NFC", nfc}, {"NFD", nfd}, {"NFKC", nfkc}, {"NFKD", nfkd}}));
+    }
+  }
+}
+
+Spelling read_pre_tokenizer(const Metadata& stage, TokenizerParts& parts) {
+  Spelling spelling = Spelling::sentencepiece;
+  for (const Metadata& step : steps_of(stage, "pretokenizers")) {
+    if (spelling == Spelling::byte_level) step.refuse("follows ByteLevel, which is supported only as the last step");
+    const std::string_view type = step["type"].string();
+    if (type == "ByteLevel") {
+      spelling = Spelling::byte_level;
+      if (step["add_prefix_space"].boolean()) parts.pre_tokenizer.add_leading_space();
+      if (step["use_regex"].boolean_or(true)) parts.pre_tokenizer.add_split(Pattern::regular(gpt2_pattern));
+    } else if (type == "Split") {
+      parts.pre_tokenizer.add_split(read_pattern(step["pattern"]), read_delimiter(step["behavior"]),
+                                    step["invert"].boolean_or(false));
+    } else if (type == "Digits") {
+      parts.pre_tokenizer.add_split(Pattern::regular(step["individual_digits"].boolean() ? R"(\p{N})" : R"(\p{N}+)"));
+    } else if (type == "Metaspace") {
+      read_metaspace(step, parts);
+    } else {
+      refuse_name(step["type"]);
+    }
+  }
+  return spelling;
+}
+
+bool read_post_processor(const Metadata& stage, TokenizerParts& parts) {
+  bool decides = false;
+  for (const Metadata& step : steps_of(stage, "processors")) {
+    const std::string_view type = step["type"].string();
+    if (type == "ByteLevel") continue;  // it only moves offsets
+    decides = true;
+    if (type == "TemplateProcessing") {
+      read_template(step, parts);
+    } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+      parts.prefix.insert(parts.prefix.begin(), read_token(step["cls"].at(1), parts));
+      parts.suffix.push_back(read_token(step["sep"].at(1), parts));
+    } else {
+      refuse_name(step["type"]);
+    }
+  }
+  return decides;
+}
+
+void check_decoder(const Metadata& stage) {
+  for (const Metadata& step : steps_of(stage, "decoders")) {
+    const std::string_view type = step["type"].string();
+    const bool about_spaces = (type == "Replace" || type == "Strip") && step["content"].string() == " ";
+    if (!about_spaces && type != "ByteLevel" && type != "Metaspace" && type != "ByteFallback" && type != "Fuse") {
+      refuse_name(step["type"]);
+    }
+  }
+}
+
+}  // namespace engine

@@ -1,0 +1,99 @@
+#include "core/text/tokens/vocabulary.hpp"
+
+#include <array>
+#include <bit>
+#include <charconv>
+
+#include "core/base/format.hpp"
+#include "core/text/utf8.hpp"
+
+namespace engine {
+namespace {
+
+/// Bytes that print in Latin-1 stand for themselves, and the other 68 take the codes from 256 on.
+struct ByteAlphabet {
+  std::array<int16_t, 256> code_of_byte{};
+  std::array<int16_t, 256 + 68> byte_of_code{};
+
+  constexpr ByteAlphabet() {
+    byte_of_code.fill(-1);
+    int16_t spare = 256;
+    for (int16_t byte = 0; byte < 256; ++byte) {
+      const bool prints = (byte > ' ' && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+      code_of_byte[byte] = prints ? byte : spare++;
+      byte_of_code[code_of_byte[byte]] = byte;
+    }
+  }
+};
+
+constexpr ByteAlphabet alphabet;
+
+void append_byte_level(std::string& bytes, std::string_view spelling) {
+  const size_t start = bytes.size();
+  for (std::string_view rest = spelling; !rest.empty();) {
+    const auto [code, size] = utf8::first(rest);
+    if (code < 0 || code >= std::ssize(alphabet.byte_of_code) || alphabet.byte_of_code[code] < 0) {
+      bytes.replace(start, std::string::npos, spelling);  // it is not written in the alphabet, so it means itself
+      return;
+    }
+    bytes += static_cast<char>(alphabet.byte_of_code[code]);
+    rest.remove_prefix(size);
+  }
+}
+
+void append_sentencepiece(std::string& bytes, std::string_view spelling) {
+  if (uint8_t byte = 0; spelling.size() == 6 && spelling.starts_with("<0x") && spelling.ends_with('>') &&
+                        std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr == &spelling[5]) {
+    bytes += static_cast<char>(byte);
+    return;
+  }
+  while (!spelling.empty()) {
+    const bool is_space = spelling.starts_with(space_mark);
+    bytes += is_space ? ' ' : spelling.front();
+    spelling.remove_prefix(is_space ? space_mark.size() : 1);
+  }
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(std::span<const std::string_view> spellings, std::vector<TokenKind> kinds, Spelling spelling)
+    : style_(spelling), kinds_(std::move(kinds)), slots_(std::bit_ceil(2 * spellings.size() + 1)) {
+  for (Token token = 0; token < std::ssize(spellings); ++token) {
+    const std::string_view text = spellings[token];
+    spellings_.text += text;
+    spellings_.end_string();
+
+    const TokenKind kind = kinds_[token];
+    if (kind == TokenKind::control || (kind == TokenKind::added && style_ == Spelling::byte_level)) {
+      bytes_.text += text;
+    } else if (kind != TokenKind::unused) {
+      (style_ == Spelling::byte_level ? append_byte_level : append_sentencepiece)(bytes_.text, text);
+    }
+    bytes_.end_string();
+
+    const uint32_t hashed = hash(text);
+    Slot& slot = slots_[find_slot(text, hashed)];
+    if (slot.token == no_token && !text.empty()) slot = {hashed, token};
+  }
+}
+
+size_t Vocabulary::find_slot(std::string_view spelling, uint32_t hashed) const {
+  const size_t mask = slots_.size() - 1;
+  for (size_t index = hashed & mask;; index = (index + 1) & mask) {
+    const Slot slot = slots_[index];
+    if (slot.token == no_token || (slot.hash == hashed && spellings_[slot.token] == spelling)) return index;
+  }
+}
+
+Token Vocabulary::find_byte(uint8_t byte) const {
+  if (style_ == Spelling::sentencepiece) return find(format("<0x{:02X}>", byte));
+  return find(spell_bytes(std::string(1, static_cast<char>(byte))));
+}
+
+std::string Vocabulary::spell_bytes(std::string_view bytes) {
+  std::string spelling;
+  for (const char byte : bytes) utf8::append(spelling, alphabet.code_of_byte[static_cast<uint8_t>(byte)]);
+  return spelling;
+}
+
+}  // namespace engine

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "core/text/tokenizer.hpp"
+
+namespace engine {
+
+/// The algorithm that turns one word into tokens. The result depends on the word alone, so it may be cached.
+class WordModel {
+ public:
+  virtual ~WordModel() = default;
+  virtual void append_tokens(std::string_view word, std::vector<Token>& tokens) const = 0;
+};
+
+}  // namespace engine

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace engine::utf8 {
+
+struct Character {
+  static constexpr int32_t invalid = -1;
+  static constexpr int32_t unfinished = -2;  ///< More bytes could still complete it.
+
+  int32_t code = invalid;
+  size_t size = 0;  ///< At least 1. For a broken character, the bytes that one U+FFFD stands for.
+};
+
+/// The first or last character of a text that is not empty.
+Character first(std::string_view text);
+Character last(std::string_view text);
+
+inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
+
+void append(std::string& text, int32_t code);
+
+/// The length of the longest prefix that is valid.
+size_t valid_prefix(std::string_view text);
+
+/// Throws bad_input with the offset of the first invalid byte. `what` names the text.
+void require_valid(std::string_view text, std::string_view what);
+
+}  // namespace engine::utf8
