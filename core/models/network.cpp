@@ -11,11 +11,7 @@ Network::Network(const ModelFiles& files, const Architecture& architecture)
       architecture_(architecture),
       config_(read_configuration(files, architecture)),
       checkpoint_(files, *architecture.layout),
-      weights_(std::make_shared<MappedWeights>(files)) {
-  model_.graph.programs.emplace_back();
-  const kit::Value per_token{.type = kit::Type::i32, .axis = kit::Axis::tokens};
-  program().inputs = {add_value(per_token).id, add_value(per_token).id};
-}
+      weights_(std::make_shared<MappedWeights>(files)) {}
 
 Rotation Network::rotation() {
   std::vector<float> frequencies = rope_frequencies(files_, checkpoint_, config_.head_size);
@@ -24,7 +20,7 @@ Rotation Network::rotation() {
   const bool interleaved = files_.format() == ModelFormat::gguf && architecture_.gguf_interleaves_rope;
   return {.op = {.head_size = config_.head_size, .interleaved = interleaved},
           .positions = positions(),
-          .frequencies = add_constant({"rope.frequencies", "f32", {pairs}})};
+          .frequencies = {this, builder_.constant({"rope.frequencies", "f32", {pairs}})}};
 }
 
 Weight Network::token_table() const { return {"token_embd", 0, {config_.vocabulary, config_.width}}; }
@@ -64,20 +60,16 @@ Weight Network::output() {
 
 LanguageModel Network::finish(Value logits) && {
   checkpoint_.refuse_leftovers();
-  program().outputs = {logits.id};
-  model_.graph.pool_count = static_cast<uint32_t>(model_.pool_windows.size());
+  builder_.output(logits.id);
   model_.weights = weights_;
   model_.vocabulary_size = config_.vocabulary;
   model_.trained_context = config_.context;
   return std::move(model_);
 }
 
-Value Network::add_node(kit::Node node, kit::Axis axis, int64_t width) {
-  const Value output = add_value({.axis = axis, .dimensions = {width}});
+Value Network::add(kit::Node node) {
   while (!node.inputs.empty() && node.inputs.back() == kit::none) node.inputs.pop_back();
-  node.outputs = {output.id};
-  program().nodes.push_back(std::move(node));
-  return output;
+  return {this, builder_.add(std::move(node))};
 }
 
 Value Network::constant(const Weight& weight) { return load(weight, "weight", weight.shape); }
@@ -91,22 +83,11 @@ uint32_t Network::add_cache(uint32_t window) {
   std::vector<uint32_t>& windows = model_.pool_windows;
   const auto pool = static_cast<uint32_t>(std::find(windows.begin(), windows.end(), window) - windows.begin());
   if (pool == windows.size()) windows.push_back(window);
+  model_.graph.pool_count = static_cast<uint32_t>(windows.size());
   std::vector<kit::Cache>& caches = model_.graph.caches;
   caches.push_back(
       {.pool = pool, .heads = config_.kv_heads, .key_size = config_.head_size, .value_size = config_.head_size});
   return static_cast<uint32_t>(caches.size() - 1);
-}
-
-Value Network::add_value(kit::Value value) {
-  program().values.push_back(std::move(value));
-  return {this, static_cast<kit::ValueId>(program().values.size() - 1)};
-}
-
-Value Network::add_constant(kit::Constant constant) {
-  std::vector<kit::Constant>& constants = model_.graph.constants;
-  constants.push_back(std::move(constant));
-  return add_value(
-      {.dimensions = constants.back().dimensions, .constant = static_cast<uint32_t>(constants.size() - 1)});
 }
 
 Value Network::load(const Weight& weight, std::string_view part, const Shape& shape) {
@@ -123,7 +104,7 @@ Value Network::load(const Weight& weight, std::string_view part, const Shape& sh
     source = checkpoint_.take(name, shape);
   }
   weights_->add(source);
-  return loaded_[name.text()] = add_constant({name.text(), std::string(source.encoding->name), shape});
+  return loaded_[name.text()] = {this, builder_.constant({name.text(), std::string(source.encoding->name), shape})};
 }
 
 bool Network::is_fused(const Weight& weight) const {

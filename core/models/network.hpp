@@ -1,7 +1,7 @@
 // What an architecture is written in: weights by their role, and ops that add themselves to a graph.
 #pragma once
 
-#include <engine/kit/model.hpp>
+#include <engine/kit/builder.hpp>
 #include <map>
 #include <memory>
 #include <optional>
@@ -49,11 +49,13 @@ struct Rotation {
 class Network {
  public:
   Network(const ModelFiles& files, const Architecture& architecture);
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
 
   const Configuration& config() const { return config_; }
 
-  Value tokens() { return {this, program().inputs[0]}; }
-  Value positions() { return {this, program().inputs[1]}; }
+  Value tokens() const { return tokens_; }
+  Value positions() const { return positions_; }
   Rotation rotation();
 
   Weight token_table() const;
@@ -67,17 +69,14 @@ class Network {
   LanguageModel finish(Value logits) &&;
 
   // For the ops.
-  const kit::Value& describe(Value value) { return program().values[value.id]; }
-  Value add_node(kit::Node node, kit::Axis axis, int64_t width);
+  size_t width_of(Value value) const { return builder_.value(value.id).width(); }
+  Value add(kit::Node node);
   Value constant(const Weight& weight);
   /// `none` if the module has no bias.
   Value bias(const Weight& weight);
   uint32_t add_cache(uint32_t window);
 
  private:
-  kit::Program& program() { return model_.graph.programs.front(); }
-  Value add_value(kit::Value value);
-  Value add_constant(kit::Constant constant);
   Value load(const Weight& weight, std::string_view part, const Shape& shape);
   bool is_fused(const Weight& weight) const;
 
@@ -87,6 +86,9 @@ class Network {
   Checkpoint checkpoint_;
   std::shared_ptr<MappedWeights> weights_;
   LanguageModel model_;
+  kit::ProgramBuilder builder_{model_.graph};
+  Value tokens_{this, builder_.input({kit::Type::i32, kit::Axis::tokens})};
+  Value positions_{this, builder_.input({kit::Type::i32, kit::Axis::tokens})};
   std::map<std::string, Value> loaded_;
 };
 
