@@ -1,6 +1,8 @@
 #include "core/cli/model_argument.hpp"
 
 #include "core/base/error.hpp"
+#include "core/cli/hub_output.hpp"
+#include "core/hub/pull.hpp"
 #include "core/os/environment.hpp"
 
 namespace engine::cli {
@@ -26,6 +28,7 @@ std::filesystem::path local_model(const std::string& model) {
 
 std::filesystem::path resolve_model(const std::string& model, const GlobalFlags& /*global*/) {
   if (model == "demo") return demo_model();
+  if (model.starts_with(hub::scheme)) return hub::find_or_pull(hub::Reference::parse(model), show_download).path;
   return local_model(model);
 }
 

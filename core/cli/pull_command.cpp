@@ -1,0 +1,30 @@
+#include "core/cli/command.hpp"
+#include "core/cli/hub_output.hpp"
+#include "core/cli/terminal.hpp"
+#include "core/hub/pull.hpp"
+
+namespace engine::cli {
+namespace {
+
+class PullCommand : public Command {
+ public:
+  void describe(Flags& flags) override { flags.add("MODEL", model_, "hf:owner/repo[:quant]").required(); }
+
+  int run(const GlobalFlags& global) override {
+    const hub::CachedModel model = hub::pull(hub::Reference::parse(model_), show_download);
+    if (global.json) {
+      print_json(to_json(model));
+    } else {
+      print_untrusted(model.path.string() + "\n");
+    }
+    return 0;
+  }
+
+ private:
+  std::string model_;
+};
+
+const Registration<PullCommand> registration("pull", "Download or update a model, and print its path");
+
+}  // namespace
+}  // namespace engine::cli

@@ -1,0 +1,1 @@
+engine_add_tests(cli LIBRARIES engine_cli)
