@@ -1,0 +1,101 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what is missing, and builds. Everything that it prints goes to standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+conda_environment=$build/environment
+cores=$(nproc)
+
+say() { printf '%s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+# is_present EVIDENCE: see packages.txt.
+is_present() {
+  case $1 in
+    \<*) printf '#if !__has_include(%s)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ - ;;
+    /*) compgen -G "$1" ;;
+    *.py) python3 -c "import ${1%.py}" || /usr/bin/python3 -c "import ${1%.py}" ;;
+    *) has "$1" ;;
+  esac &>/dev/null
+}
+
+# missing_packages GROUP...
+missing_packages() {
+  local group package evidence
+  while read -r group package evidence; do
+    if [[ -n $group && " $* " == *" $group "* ]] && ! is_present "$evidence"; then echo "$package"; fi
+  done <"$root/scripts/packages.txt"
+}
+
+may_use_apt() {
+  has apt-get || return 1
+  [[ $EUID == 0 ]] && return
+  has sudo || return 1
+  sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@")
+  [[ $EUID == 0 ]] || command=(sudo "${command[@]}")
+  "${command[@]}" </dev/null >/dev/null
+}
+
+install_with_apt() {
+  say "Installing with apt: $*"
+  apt_get update || say "apt could not refresh all of its lists; trying with those that it has."
+  apt_get install -y --no-install-recommends "$@"
+}
+
+# The copy of environment.yml marks an environment that is complete and up to date.
+install_with_conda() {
+  if ! cmp -s "$root/environment.yml" "$conda_environment/environment.yml"; then
+    local conda
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+    say "Installing environment.yml into $conda_environment with $conda."
+    rm -rf "$conda_environment" "$build/CMakeCache.txt" # which remembers the compiler and libraries of before
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+      "$conda" env create --quiet --prefix "$conda_environment" --file "$root/environment.yml" </dev/null >&2 || return 1
+    cp "$root/environment.yml" "$conda_environment/"
+  fi
+  export PATH=$conda_environment/bin:$PATH CMAKE_PREFIX_PATH=$conda_environment
+  export CC=$conda_environment/bin/gcc CXX=$conda_environment/bin/g++ CPLUS_INCLUDE_PATH=$conda_environment/include
+  export LDFLAGS="-L'$conda_environment/lib' -Wl,-rpath,'$conda_environment/lib'"
+}
+
+# install_packages GROUP...: with the optional ones where apt can be used.
+install_packages() {
+  local needed optional
+  if [[ -e $conda_environment/environment.yml ]]; then install_with_conda; fi
+  mapfile -t needed < <(missing_packages "$@")
+  mapfile -t optional < <(missing_packages optional)
+  ((${#needed[@]} + ${#optional[@]} > 0)) || return 0
+
+  if [[ ! -e $conda_environment/environment.yml ]] && may_use_apt; then
+    install_with_apt "${needed[@]}" "${optional[@]}" || say "apt could not install them."
+  fi
+  mapfile -t needed < <(missing_packages "$@")
+  if ((${#needed[@]} > 0)); then
+    say "Missing: ${needed[*]}"
+    if install_with_conda; then mapfile -t needed < <(missing_packages "$@"); fi
+  fi
+  if ((${#needed[@]} > 0)); then
+    say "Install them, or your distribution's counterparts, and run this again. On Debian and Ubuntu:"
+    say "  sudo apt-get install ${needed[*]} ${optional[*]}"
+    say "Without root, put micromamba or conda on the path, and this script will use environment.yml."
+    return 1
+  fi
+}
+
+# build_project [CMAKE_OPTION...]
+build_project() {
+  local options=("$@")
+  if [[ ! -e $build/CMakeCache.txt ]]; then
+    if has ninja; then options+=(-G Ninja); fi
+    if has ccache; then options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+  fi
+  if [[ -n ${ENGINE_WARNINGS_AS_ERRORS:-} ]]; then
+    options+=("-DENGINE_WARNINGS_AS_ERRORS=$ENGINE_WARNINGS_AS_ERRORS")
+  fi
+  cmake -S "$root" -B "$build" --log-level=WARNING "${options[@]}" >&2
+  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}" >&2
+}
