@@ -1,0 +1,64 @@
+// What comes before and after a product of several tokens. Bound by memory traffic.
+#include "functions.cuh"
+
+// Puts a token's row through its norm and into 16 bits, a block a token. Fragment order is [8 tokens][32
+// columns][lane], so that a warp reads its right operands as 512 bytes in a row.
+KERNEL(1024) narrow(const NarrowParameters p) {
+  begin_kernel();
+  const int token = blockIdx.x, width = p.input.width;
+  const float* row = p.input.data + u64(token) * width;
+  const RowStatistics statistics = measure_row(row, width, p.input.norm);
+  const auto octet_at = [&](int column) {
+    return normalize_octet(load_octet(row, column, width), column, p.input, statistics);
+  };
+
+  float scale = 1;
+  if (!p.bf16) {
+    float largest = 0;
+    for (int column = threadIdx.x * 8; column < width; column += blockDim.x * 8) {
+      largest = fmaxf(largest, largest_magnitude(octet_at(column)));
+    }
+    scale = f16_scale(block_reduce(largest, Largest{}));
+    if (threadIdx.x == 0) p.token_scales[token] = scale;
+  }
+
+  const int octets = p.padded_width / 8;
+  for (int octet = threadIdx.x; octet < octets; octet += blockDim.x) {
+    u64 place = u64(token) * octets + octet;
+    if (p.order != Order::rows) {
+      const int position = p.order == Order::tile_fragments ? octet / 32 * 32 + octet % 8 * 4 + octet % 32 / 8 : octet;
+      place = u64(token / 8) * 8 * octets + position / 4 * warp_size + token % 8 * 4 + position % 4;
+    }
+    reinterpret_cast<uint4*>(p.output)[place] = octet_at(octet * 8).pack(inverse_power_of_two(scale), p.bf16);
+  }
+}
+
+// Completes a bare product: scales, bias, and the activation, gate or residual. blockIdx.x is the token.
+KERNEL(256) finish(const FinishParameters p) {
+  begin_kernel();
+  const int token = blockIdx.x, column = (blockIdx.y * blockDim.x + threadIdx.x) * 8;
+  if (column >= p.width) return;
+  const auto operand = [&](const float* values, const float* scales, const float* bias) {
+    Octet x = load_octet(values + u64(token) * p.width, column, p.width);
+    const Octet addend = bias ? load_octet(bias, column, p.width) : Octet{};
+    const float scale = scales ? scales[token] : 1;
+    UNROLL for (int i = 0; i < 8; ++i) x.at[i] = x.at[i] * scale + addend.at[i];
+    return x;
+  };
+  Octet x = operand(p.values, p.token_scales, p.bias);
+  const Octet other = p.other ? operand(p.other, p.other_token_scales, p.other_bias) : Octet{};
+  UNROLL for (int i = 0; i < 8; ++i) {
+    const float value = apply(p.function, x.at[i]);
+    x.at[i] = p.finish == Finish::gate ? value * other.at[i] : value + other.at[i];
+  }
+
+  float* target = p.values + u64(token) * p.width + column;
+  if (p.width % 8 == 0) {
+    reinterpret_cast<float4*>(target)[0] = {x.at[0], x.at[1], x.at[2], x.at[3]};
+    reinterpret_cast<float4*>(target)[1] = {x.at[4], x.at[5], x.at[6], x.at[7]};
+  } else {
+    UNROLL for (int i = 0; i < 8; ++i) {
+      if (column + i < p.width) target[i] = x.at[i];
+    }
+  }
+}
