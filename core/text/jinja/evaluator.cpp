@@ -190,7 +190,8 @@ class Evaluator {
     const size_t bound = std::min(parameters.size(), given.size());
     for (size_t index = 0; index < bound; ++index) scope.set(parameters[index].name, given[index]);
     if (macro.takes_varargs) {
-      scope.set(Value("varargs"), Value(Values(given.begin() + static_cast<ptrdiff_t>(bound), given.end()), Kind::tuple));
+      scope.set(Value("varargs"),
+                Value(Values(given.begin() + static_cast<ptrdiff_t>(bound), given.end()), Kind::tuple));
     } else if (given.size() > bound) {
       bad_input("macro '{}' takes at most {} arguments, found {}", macro.name.view(), bound, given.size());
     }

@@ -9,6 +9,7 @@ using Form = Expression::Form;
 
 // A chain such as a + b + c deepens the tree without deepening the parser, so it needs a limit of its own.
 constexpr int max_height = 250;
+constexpr size_t max_operands = 10'000;
 
 /// From loosest to tightest.
 enum class Precedence { logical_or, logical_and, logical_not, comparison, sum, concatenation, product, power, unary };
@@ -44,6 +45,9 @@ void attach(Expression& parent, Expression child) {
   parent.height = std::max(parent.height, child.height + 1);
   if (parent.height > max_height) {
     error_at(parent.line, format("an expression chains more than the limit of {} operations", max_height));
+  }
+  if (parent.operands.size() == max_operands) {
+    error_at(parent.line, format("an expression lists more than the limit of {} items", max_operands));
   }
   parent.operands.push_back(std::move(child));
 }

@@ -82,7 +82,8 @@ Value required_position(const Value& self, const Arguments& arguments) {
 }
 
 Value count_parts(const Value& self, const Arguments& arguments) {
-  return Value::integer(static_cast<int64_t>(split(self.text(), Value(arguments.bind("sub")[0].text()), -1).size()) - 1);
+  return Value::integer(static_cast<int64_t>(split(self.text(), Value(arguments.bind("sub")[0].text()), -1).size()) -
+                        1);
 }
 
 Value joined(const Value& self, const Arguments& arguments) {

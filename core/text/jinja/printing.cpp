@@ -121,6 +121,8 @@ class JsonWriter {
   }
 
   void write_object(std::vector<Dict::Entry> entries) {
+    Sandbox::Loan loan;
+    loan.grow(entries.size() * sizeof(Dict::Entry));
     if (style_.sort_keys) {
       std::sort(entries.begin(), entries.end(),
                 [](const Dict::Entry& left, const Dict::Entry& right) { return less(left.first, right.first); });

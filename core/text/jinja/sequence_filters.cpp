@@ -14,12 +14,13 @@ namespace engine::jinja {
 namespace {
 
 /// Follows a path such as "function.name" or "calls.0". With no path, the item itself.
-Value follow(Value item, const Value& path) {
+Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (!path.is_given()) return item;
-  if (!path.is(Kind::string)) return get_item(item, path);
-  for (const Value& part : split(path.text(), Value("."), -1)) {
-    const bool is_index = part.is_true() && part.view().find_first_not_of("0123456789") == std::string_view::npos;
+  for (const Value& part : path.is(Kind::string) ? split(path.text(), Value("."), -1) : Values{path}) {
+    const bool is_index = part.is(Kind::string) && part.is_true() &&
+                          part.view().find_first_not_of("0123456789") == std::string_view::npos;
     item = get_item(item, is_index ? apply_filter("int", part, {}) : part);
+    if (!item.is_defined() && fallback.is_given()) item = fallback;
   }
   return item;
 }
@@ -143,10 +144,7 @@ Value map(const Value& subject, const Arguments& arguments) {
   if (arguments.positional.empty()) {
     const auto [path, fallback] = arguments.bind("attribute", "default");
     if (!path.is_given()) bad_input("map needs a filter or an attribute");
-    for (Value& item : all) {
-      item = follow(item, path);
-      if (!item.is_defined() && fallback.is_given()) item = fallback;
-    }
+    for (Value& item : all) item = follow(item, path, fallback);
   } else {
     const Arguments rest = without_first(1, arguments);
     for (Value& item : all) item = apply_filter(arguments.positional[0].view(), item, rest);

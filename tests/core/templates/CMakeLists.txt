@@ -1,0 +1,1 @@
+engine_add_tests(templates LIBRARIES engine_text)
