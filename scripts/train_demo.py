@@ -8,6 +8,9 @@ The novels are in the public domain. They come from Julia Silge's janeaustenr pa
     scripts/train_demo.py austen/usr/lib/R/site-library/janeaustenr/data/Rdata.rdb models
 """
 
+# The linters run without torch, so its Module has no type there.
+# mypy: allow-subclassing-any
+
 import argparse
 import copy
 import json
@@ -151,7 +154,8 @@ def loss_of(model: Llama, windows: Tensor) -> Tensor:
 
 def train(text: Tensor, held_out: Tensor, steps: int, batch: int, seconds: float) -> Llama:
     """Trains until the steps or the seconds run out, and returns the model that did best on the held-out text."""
-    model = Llama().to(text.device)
+    model = Llama()
+    model.to(text.device)
     groups = [
         {"params": [p for p in model.parameters() if p.dim() == 2], "weight_decay": WEIGHT_DECAY},
         {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
