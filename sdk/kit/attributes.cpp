@@ -100,9 +100,11 @@ void append_item(std::string& list, const std::string& item) { list += list.empt
 
 }  // namespace
 
-std::string name_of(const Op& op) {
+std::string name_of(const Op& op) { return abi_name_of(op); }
+
+const char* abi_name_of(const Op& op) {
   const auto* unknown = std::get_if<op::Unknown>(&op);
-  return unknown != nullptr ? unknown->name : op_names[op.index()];
+  return unknown != nullptr ? unknown->name.c_str() : op_names[op.index()];
 }
 
 std::vector<EngineAttribute> attributes_of(const Op& op) {

@@ -128,7 +128,8 @@ void unpack_q6_k(const std::byte* block, IntegerBlock& out) {
 
 using Unpack = void (*)(const std::byte*, IntegerBlock&);
 
-template <Unpack unpack, uint32_t block_size, uint32_t block_bytes, uint32_t group_size, int zero_point, bool has_offset>
+template <Unpack unpack, uint32_t block_size, uint32_t block_bytes, uint32_t group_size, int zero_point,
+          bool has_offset>
 void decode_integers(const std::byte* blocks, size_t count, float* weights) {
   IntegerBlock block;
   for (size_t index = 0; index < count; ++index) {

@@ -11,6 +11,9 @@
 
 namespace engine::kit {
 
+/// As name_of, but static, or for an unknown op as long-lived as `op`.
+const char* abi_name_of(const Op& op);
+
 /// The attributes that are not at their defaults. Their strings are static.
 std::vector<EngineAttribute> attributes_of(const Op& op);
 
