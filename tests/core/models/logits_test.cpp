@@ -60,6 +60,13 @@ TEST_P(Fixture, MatchesTransformersInChunks) {
   }
 }
 
+TEST_P(Fixture, HasATokenizerThatFitsIt) {
+  const Tokenizer tokenizer = Tokenizer::load(files);
+  EXPECT_EQ(tokenizer.size(), build_language_model(files).vocabulary_size);
+  EXPECT_EQ(tokenizer.encode("the a<|endoftext|>"), (std::vector<Token>{257, 258, 259}));
+  EXPECT_FALSE(tokenizer.chat_template().empty());
+}
+
 INSTANTIATE_TEST_SUITE_P(Models, Fixture,
                          ::testing::Values("gpt2", "gpt2.gguf", "llama", "llama.gguf", "llama3", "llama3.gguf",
                                            "llama_linear_biased", "llama_linear_biased.gguf", "mistral",
