@@ -56,7 +56,16 @@ class OpenDevice {
 /// seconds to start, so it pays to call this on another thread while a model's files are read.
 std::unique_ptr<OpenDevice> open_device(const Request& request);
 
-/// The same for one plugin's file, wherever it lies.
+struct Candidate;
+struct Survey;
+
+/// Opens the best device of a survey that will open. Says nothing of what the survey skipped.
+std::unique_ptr<OpenDevice> open_best(Survey& survey);
+
+/// Opens one device of a survey. Throws kit::Error if it does not open.
+std::unique_ptr<OpenDevice> open_candidate(const Survey& survey, const Candidate& candidate);
+
+/// Like open_device, for one plugin's file, wherever it lies.
 std::unique_ptr<OpenDevice> open_plugin_file(const std::filesystem::path& path, const Request& request);
 
 }  // namespace engine::backends

@@ -12,5 +12,6 @@ add_executable(engine main.cpp parser.cpp ${commands})
 target_link_libraries(engine PRIVATE engine_cli CLI11::CLI11)
 target_include_directories(engine PRIVATE ${PROJECT_SOURCE_DIR}/sdk/include)
 set_target_properties(engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ENGINE_BIN_DIR})
+add_dependencies(engine engine-probe)
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0) # runs once, and compiles in a third of the time
 install(TARGETS engine DESTINATION ${ENGINE_BIN_DIR} COMPONENT core)

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/cli/flags.hpp"
+#include "core/config/settings.hpp"
 
 namespace engine::cli {
 
@@ -15,6 +16,7 @@ struct GlobalFlags {
   bool verbose = false;
   bool quiet = false;
   std::optional<std::string> config;
+  config::Settings settings;  ///< from the file and the environment; a flag beats them
 
   void describe(Flags& flags);
 };

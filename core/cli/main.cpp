@@ -19,7 +19,8 @@ int run(std::span<char* const> arguments) {
   const std::unique_ptr<Command> command = parse_command_line(arguments, version, global);
   if (!command) return 0;
 
-  log::set_level(global.quiet ? log::Level::error : global.verbose ? log::Level::debug : log::Level::info);
+  global.settings = config::load_settings(global.config);
+  log::set_level(global.quiet ? log::Level::error : global.verbose ? log::Level::debug : global.settings.log_level);
   const int status = command->run(global);
   print("");  // reports a failure to write what is still buffered
   return status;

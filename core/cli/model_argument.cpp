@@ -26,7 +26,9 @@ std::filesystem::path local_model(const std::string& model) {
 
 }  // namespace
 
-std::filesystem::path resolve_model(const std::string& model, const GlobalFlags& /*global*/) {
+std::filesystem::path resolve_model(const std::string& name, const GlobalFlags& global) {
+  const auto alias = global.settings.aliases.find(name);
+  const std::string& model = alias == global.settings.aliases.end() ? name : alias->second;
   if (model == "demo") return demo_model();
   if (model.starts_with(hub::scheme)) return hub::find_or_pull(hub::Reference::parse(model), show_download).path;
   return local_model(model);

@@ -8,6 +8,6 @@
 namespace engine::cli {
 
 /// Turns the MODEL of a command line into a GGUF file or a Hugging Face folder that exists, downloading it if need be.
-std::filesystem::path resolve_model(const std::string& model, const GlobalFlags& global);
+std::filesystem::path resolve_model(const std::string& name, const GlobalFlags& global);
 
 }  // namespace engine::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace engine {
+
+/// The one of `names` that takes the fewest edits to make from `written`; empty if there are none.
+std::string nearest_name(std::string_view written, const std::vector<std::string>& names);
+
+}  // namespace engine
