@@ -1,0 +1,53 @@
+#pragma once
+
+#include <engine/kit/encodings.hpp>
+#include <engine/kit/model.hpp>
+
+#include "kernels/kernels.hpp"
+
+namespace engine::cpu {
+
+/// A weight matrix as the kernels read it: [band][slab][strip], each strip as layout.hpp says. That is the order in
+/// which a product walks it. It holds the file's values exactly, in the file's size but for zero rows that fill the
+/// last strip. A view: it does not own its memory.
+class PackedMatrix {
+ public:
+  static bool can_pack(const kit::Encoding& encoding);
+
+  PackedMatrix(const kit::Constant& constant, const Kernels& kernels);
+
+  size_t rows() const { return rows_; }
+  size_t width() const { return width_; }
+  size_t row_bytes() const { return row_bytes_; }
+  size_t bytes() const;
+  bool is_integer() const { return integer_format_ != nullptr; }
+  const ProductKernels& kernels() const { return *kernels_; }
+
+  /// `data` is bytes() of zeros, aligned to a cache line.
+  void place(std::byte* data) { data_ = data; }
+
+  /// Takes rows as the file stores them. Threads may pack different strips at once.
+  void pack(Range rows, const std::byte* stored) const;
+
+  /// The strip that holds `row`, in the slab that starts at `column`.
+  std::byte* strip_at(size_t row, size_t column) const;
+
+  /// Decodes part of a row that starts a slab.
+  void decode(size_t row, Range columns, float* out) const;
+
+ private:
+  void pack_strip(const std::byte* stored, size_t rows, size_t columns, std::byte* strip) const;
+  size_t bytes_of(size_t columns) const { return encoding_->row_bytes(columns); }
+
+  const kit::Encoding* encoding_;
+  const IntegerFormat* integer_format_;
+  FloatFormat float_format_ = FloatFormat::f32;
+  const ProductKernels* kernels_;
+  size_t strip_rows_;
+  size_t rows_;
+  size_t width_;
+  size_t row_bytes_;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace engine::cpu

@@ -1,0 +1,15 @@
+# Fails if a tier's object file offers the linker any code, or has an initialiser that runs when the plugin is loaded.
+# Either could execute an instruction that the processor lacks.
+if(NOT OBJECTS)
+  message(FATAL_ERROR "No object files were given.")
+endif()
+foreach(object ${OBJECTS})
+  execute_process(COMMAND ${NM} --defined-only ${object} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+  if(NOT symbols MATCHES " [DR] [^\n]*_kernels")
+    message(FATAL_ERROR "${object} has no table of kernels.")
+  endif()
+  string(REGEX MATCHALL " [TWi] [^\n]*|_GLOBAL__sub_I[^\n]*" leaks "${symbols}")
+  if(leaks)
+    message(FATAL_ERROR "${object} leaks: ${leaks}")
+  endif()
+endforeach()
