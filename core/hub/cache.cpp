@@ -108,7 +108,8 @@ std::vector<Variant> RepositoryCache::complete_variants(const std::string& commi
 }
 
 CachedModel RepositoryCache::describe(const Variant& variant, const std::string& commit) const {
-  CachedModel model{{repository_, variant.name}, variant.model_in(snapshot(commit)), commit};
+  const bool needs_name = !variant.is_safetensors() || find_variants(files_in(snapshot(commit))).size() > 1;
+  CachedModel model{{repository_, needs_name ? variant.name : ""}, variant.model_in(snapshot(commit)), commit};
   for (const std::string& file : variant.files) model.bytes += fs::file_size(snapshot(commit) / file);
   return model;
 }
@@ -118,7 +119,6 @@ std::vector<CachedModel> RepositoryCache::models() const {
   if (const auto commit = current_commit()) {
     for (const Variant& variant : complete_variants(*commit)) models.push_back(describe(variant, *commit));
   }
-  if (models.size() == 1 && models[0].reference.variant == safetensors_variant) models[0].reference.variant.clear();
   return models;
 }
 

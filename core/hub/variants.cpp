@@ -85,7 +85,7 @@ std::optional<Variant> gguf_variant(const std::string& file, const std::set<std:
 std::optional<Variant> checkpoint_variant(const std::set<std::string>& files) {
   const char* weights = files.contains("model.safetensors") ? "model.safetensors" : shard_index;
   if (!files.contains(weights) || !files.contains("config.json")) return std::nullopt;
-  Variant variant{.name = std::string(safetensors_variant), .quant = upper_case(safetensors_variant)};
+  Variant variant{.name = "safetensors", .quant = "SAFETENSORS"};
   for (const char* name : companion_files) {
     if (files.contains(name)) variant.files.emplace_back(name);
   }

@@ -10,7 +10,6 @@
 
 namespace engine::hub {
 
-inline constexpr std::string_view safetensors_variant = "safetensors";
 inline constexpr const char* shard_index = "model.safetensors.index.json";
 
 /// One runnable form of a repository's model: a GGUF file with all of its parts, or the safetensors checkpoint.
