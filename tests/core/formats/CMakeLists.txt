@@ -1,0 +1,1 @@
+engine_add_tests(formats LIBRARIES engine_formats)

@@ -1,0 +1,1 @@
+engine_add_tests(text LIBRARIES engine_text engine_formats)
