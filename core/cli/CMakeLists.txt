@@ -15,3 +15,4 @@ set_target_properties(engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 add_dependencies(engine engine-probe)
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0) # runs once, and compiles in a third of the time
 install(TARGETS engine DESTINATION ${ENGINE_BIN_DIR} COMPONENT core)
+set_source_files_properties(run_command.cpp PROPERTIES COMPILE_DEFINITIONS ENGINE_LINE_EDITING=$<BOOL:${ENGINE_LINE_EDITING}>)

@@ -1,0 +1,66 @@
+#include "core/cli/answer.hpp"
+
+#include "core/base/log.hpp"
+#include "core/cli/model_loading.hpp"
+#include "core/cli/terminal.hpp"
+#include "core/os/interrupt.hpp"
+
+namespace engine::cli {
+namespace {
+
+Json sampling_json(const SamplingSettings& sampling) {
+  return Json::object()
+      .set("temperature", sampling.temperature)
+      .set("top_k", sampling.top_k)
+      .set("top_p", sampling.top_p)
+      .set("min_p", sampling.min_p)
+      .set("repetition_penalty", sampling.repetition_penalty)
+      .set("frequency_penalty", sampling.frequency_penalty)
+      .set("presence_penalty", sampling.presence_penalty);
+}
+
+Json completion_json(const LoadedModel& model, const SamplingSettings& sampling, const Completion& completion) {
+  return result_json(model)
+      .set("text", completion.text)
+      .set("tokens", completion.tokens)
+      .set("finish_reason", name_of(*completion.finish_reason))
+      .set("context_full", completion.context_full)
+      .set("prompt_tokens", completion.prompt_tokens)
+      .set("cached_tokens", completion.cached_tokens)
+      .set("generated_tokens", completion.tokens.size())
+      .set("prefill_tokens_per_second", completion.prefill_tokens_per_second)
+      .set("decode_tokens_per_second", completion.decode_tokens_per_second)
+      .set("seed", sampling.seed)
+      .set("sampling", sampling_json(sampling));
+}
+
+std::string at_speed(std::optional<double> speed) { return speed ? format(" at {:.1f}/s", *speed) : ""; }
+
+std::string closing_line(const LoadedModel& model, const Completion& completion) {
+  const std::string cached = completion.cached_tokens > 0 ? format(" ({} cached)", completion.cached_tokens) : "";
+  const char* ending = completion.finish_reason == FinishReason::cancelled ? ", interrupted"
+                       : completion.finish_reason == FinishReason::length  ? ", cut at the limit"
+                                                                           : "";
+  return format("{}: {} prompt tokens{}{}, {} generated{}{}", describe_device(model), completion.prompt_tokens, cached,
+                at_speed(completion.prefill_tokens_per_second), completion.tokens.size(),
+                at_speed(completion.decode_tokens_per_second), ending);
+}
+
+}  // namespace
+
+Completion print_answer(LoadedModel& model, const GenerationRequest& request, bool as_json) {
+  Completion completion = generate(model.scheduler(), model.tokenizer(), request, [&](std::string_view text) {
+    if (!as_json && !text.empty()) print_untrusted(text);
+    return !os::take_interrupt();
+  });
+  if (as_json) {
+    print_json(completion_json(model, request.sampling, completion));
+  } else if (!completion.text.ends_with('\n')) {
+    print("\n");
+  }
+  if (completion.context_full) log::warning("the answer was cut: the context of {} tokens is full", model.context());
+  if (!as_json) log::info("{}", Palette(os::Stream::error).dim(closing_line(model, completion)));
+  return completion;
+}
+
+}  // namespace engine::cli

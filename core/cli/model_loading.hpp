@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/cli/backend_flags.hpp"
+#include "core/cli/command.hpp"
+#include "core/cli/json.hpp"
+#include "core/runtime/loaded_model.hpp"
+
+namespace engine::cli {
+
+/// Loads a model onto the device that the flags choose, with a progress bar. --context beats the workload's.
+LoadedModel load_model(OpenModel model, const BackendFlags& flags, const GlobalFlags& global, Workload workload = {},
+                       size_t prompt_tokens = 0);
+
+/// "cuda:0 (NVIDIA H100)"
+std::string describe_device(const LoadedModel& model);
+
+/// The members that every command's result starts with.
+Json result_json(const LoadedModel& model);
+
+}  // namespace engine::cli

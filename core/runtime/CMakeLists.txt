@@ -1,0 +1,3 @@
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+engine_add_module(runtime PUBLIC engine_backends engine_models engine_text engine_kit)
+target_include_directories(engine_runtime SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
