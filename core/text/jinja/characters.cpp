@@ -2,18 +2,15 @@
 
 #include <utf8proc.h>
 
-#include <array>
-
 #include "core/text/jinja/sandbox.hpp"
+#include "core/text/utf8.hpp"
 
 namespace engine::jinja {
 namespace {
 
-bool continues(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
 size_t next_character(std::string_view text, size_t offset) {
   ++offset;
-  while (offset < text.size() && continues(text[offset])) ++offset;
+  while (offset < text.size() && utf8::is_continuation(text[offset])) ++offset;
   return offset;
 }
 
@@ -27,15 +24,13 @@ bool in_categories(char32_t code, utf8proc_category_t first, utf8proc_category_t
 Character character_at(std::string_view text, size_t offset) {
   const size_t size = next_character(text, offset) - offset;
   Sandbox::spend_bytes(8 + size);
-  utf8proc_int32_t code = 0;
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data() + offset);
-  const auto length = static_cast<utf8proc_ssize_t>(size);
-  return {utf8proc_iterate(bytes, length, &code) == length ? static_cast<char32_t>(code) : U'\uFFFD', size};
+  const utf8::Character decoded = utf8::first(text.substr(offset));
+  return {decoded.code >= 0 && decoded.size == size ? static_cast<char32_t>(decoded.code) : U'\uFFFD', size};
 }
 
 size_t previous_character(std::string_view text, size_t offset) {
   --offset;
-  while (offset > 0 && continues(text[offset])) --offset;
+  while (offset > 0 && utf8::is_continuation(text[offset])) --offset;
   return offset;
 }
 
@@ -54,9 +49,9 @@ size_t character_offset(std::string_view text, size_t index) {
 }
 
 std::string encode_character(char32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
-  return {bytes.begin(), bytes.begin() + size};
+  std::string bytes;
+  utf8::append(bytes, static_cast<int32_t>(code));
+  return bytes;
 }
 
 bool is_space(char32_t code) {
