@@ -1,0 +1,83 @@
+#include "plugins/cuda/driver/math_libraries.hpp"
+
+#include <bit>
+#include <filesystem>
+
+namespace engine::cuda {
+namespace {
+
+void check_blas(int status, const char* doing) {
+  if (status == 0) return;
+  throw kit::Error(status == blas_allocation_failed ? ENGINE_REASON_OUT_OF_MEMORY : "cublas_failed",
+                   doing + (" failed with cuBLAS status " + std::to_string(status)),
+                   "Run without cuBLAS: --option cublas=none", status);
+}
+
+void check_random(int status, const char* doing) {
+  if (status == 0) return;
+  throw kit::Error(status == generator_allocation_failed ? ENGINE_REASON_OUT_OF_MEMORY : "curand_failed",
+                   doing + (" failed with cuRAND status " + std::to_string(status)),
+                   "Run without cuRAND: --option curand=none", status);
+}
+
+}  // namespace
+
+std::string blas_lt_path(const std::string& blas_path) {
+  std::filesystem::path path = blas_path;
+  std::string name = path.filename().string();
+  const std::string_view stem = "libcublas";
+  if (name.starts_with(stem)) name.insert(stem.size(), "Lt");
+  return path.replace_filename(name).string();
+}
+
+BlasCalls load_blas(const std::string& path) {
+  // Left to itself, the loader may pair this cuBLAS with the Lt of another installation.
+  std::error_code ignored;
+  if (const std::string lt = blas_lt_path(path); std::filesystem::exists(lt, ignored)) {
+    const VendorLibrary stays_loaded(lt);
+  }
+  const VendorLibrary library(path);
+  BlasCalls calls;
+  ENGINE_CUDA_BLAS_CALLS(ENGINE_CUDA_REQUIRE_CALL)
+  return calls;
+}
+
+RandomCalls load_random(const std::string& path) {
+  const VendorLibrary library(path);
+  RandomCalls calls;
+  ENGINE_CUDA_RANDOM_CALLS(ENGINE_CUDA_REQUIRE_CALL)
+  return calls;
+}
+
+Blas::Blas(const BlasCalls& calls) : calls_(calls) { check_blas(calls_.create(&handle_), "starting cuBLAS"); }
+
+Blas::~Blas() { calls_.destroy(handle_); }
+
+void Blas::multiply(const BlasProduct& product, StreamHandle stream) {
+  check_blas(calls_.set_stream(handle_, stream), "choosing a stream");
+  const float one = 1;
+  const float zero = 0;
+  const int type = product.bf16 ? blas_type_bf16 : blas_type_f16;
+  // cuBLAS is column-major, so it sees each matrix transposed: output^T = weight * input^T.
+  check_blas(calls_.multiply(handle_, blas_transposed, blas_as_stored, product.rows, product.tokens, product.depth,
+                             &one, std::bit_cast<const void*>(product.weight), type, product.depth,
+                             std::bit_cast<const void*>(product.input), type, product.depth, &zero,
+                             std::bit_cast<void*>(product.output), blas_type_f32, product.output_stride,
+                             blas_compute_f32, blas_default_algorithm),
+             "a matrix product");
+}
+
+RandomGenerator::RandomGenerator(const RandomCalls& calls) : calls_(calls) {
+  check_random(calls_.create(&handle_, generator_philox), "starting cuRAND");
+}
+
+RandomGenerator::~RandomGenerator() { calls_.destroy(handle_); }
+
+void RandomGenerator::generate_uniform(Address output, size_t count, uint64_t seed, StreamHandle stream) {
+  check_random(calls_.set_stream(handle_, stream), "choosing a stream");
+  check_random(calls_.set_seed(handle_, seed), "seeding");
+  check_random(calls_.set_offset(handle_, 0), "rewinding the generator");
+  check_random(calls_.generate_uniform(handle_, std::bit_cast<float*>(output), count), "drawing numbers");
+}
+
+}  // namespace engine::cuda
