@@ -96,7 +96,8 @@ std::string summary(const Metadata& value) {
   }
   if (value.kind() != Kind::array) return to_json(value).text();
   std::vector<std::string> items;
-  for (size_t index = 0; index < std::min(value.size(), shown_items); ++index) items.push_back(summary(value.at(index)));
+  for (size_t index = 0; index < std::min(value.size(), shown_items); ++index)
+    items.push_back(summary(value.at(index)));
   if (value.size() > shown_items) items.push_back(format("... {} in all", value.size()));
   return format("[{}]", join(items));
 }
@@ -115,7 +116,7 @@ class Section {
     for (size_t index = 0; object.kind() == Kind::object && index < object.size(); ++index) {
       const std::string name = prefix + std::string(object.key_at(index));
       const Metadata member = object.at(index);
-      member.kind() == Kind::object && member.size() > 0 ? add_members(member, name + ".") : add(name, summary(member));
+      member.kind() == Kind::object&& member.size() > 0 ? add_members(member, name + ".") : add(name, summary(member));
     }
   }
 
@@ -138,8 +139,8 @@ void print_listing(const ModelFiles& files) {
   for (const StoredTensor& tensor : files.tensors()) {
     totals.add(tensor);
     by_encoding[tensor.encoding].add(tensor);
-    tensors.add(tensor.name,
-                format("{:<8} {:>10}  {}", tensor.encoding, format_bytes(tensor.bytes.size()), Json(tensor.shape).text()));
+    tensors.add(tensor.name, format("{:<8} {:>10}  {}", tensor.encoding, format_bytes(tensor.bytes.size()),
+                                    Json(tensor.shape).text()));
   }
   Section metadata;
   metadata.add_members(files.metadata());

@@ -81,7 +81,8 @@ class GgufParser {
 
   uint64_t count(const char* what, uint64_t limit) {
     const auto value = number<uint64_t>();
-    if (value > limit) bad_input("{} is malformed: it claims {} {}, and the limit is {}", file_.name, value, what, limit);
+    if (value > limit)
+      bad_input("{} is malformed: it claims {} {}, and the limit is {}", file_.name, value, what, limit);
     return value;
   }
 

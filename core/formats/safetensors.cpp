@@ -18,13 +18,28 @@ struct ElementType {
 };
 
 constexpr auto element_types = std::to_array<ElementType>({
-    {"bool", 1}, {"u8", 1},  {"i8", 1},  {"f8_e4m3", 1}, {"f8_e5m2", 1}, {"f8_e8m0", 1}, {"u16", 2}, {"i16", 2},
-    {"f16", 2},  {"bf16", 2}, {"u32", 4}, {"i32", 4},     {"f32", 4},     {"u64", 8},     {"i64", 8}, {"f64", 8},
+    {"bool", 1},
+    {"u8", 1},
+    {"i8", 1},
+    {"f8_e4m3", 1},
+    {"f8_e5m2", 1},
+    {"f8_e8m0", 1},
+    {"u16", 2},
+    {"i16", 2},
+    {"f16", 2},
+    {"bf16", 2},
+    {"u32", 4},
+    {"i32", 4},
+    {"f32", 4},
+    {"u64", 8},
+    {"i64", 8},
+    {"f64", 8},
 });
 
 std::string lower_case(std::string_view text) {
   std::string lower;
-  for (const char letter : text) lower += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  for (const char letter : text)
+    lower += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return lower;
 }
 

@@ -24,7 +24,8 @@ uint64_t stored_size(const TensorFile& file, const StoredTensor& tensor, BlockLa
   constexpr int64_t max_values = int64_t{1} << 48;
   int64_t values = 1;
   for (const int64_t size : tensor.shape) {
-    if (size < 0 || size > max_values / values) bad_input("{}: tensor {} has an impossible shape", file.name, tensor.name);
+    if (size < 0 || size > max_values / values)
+      bad_input("{}: tensor {} has an impossible shape", file.name, tensor.name);
     values *= std::max<int64_t>(size, 1);
   }
   const int64_t row = tensor.shape.empty() ? 1 : tensor.shape.back();

@@ -58,7 +58,9 @@ bool Tokenizer::is_control(Token token) const {
   return parts_->vocabulary.contains(token) && parts_->vocabulary.kind(token) == TokenKind::control;
 }
 
-std::optional<Token> Tokenizer::find(std::string_view spelling) const { return if_any(parts_->vocabulary.find(spelling)); }
+std::optional<Token> Tokenizer::find(std::string_view spelling) const {
+  return if_any(parts_->vocabulary.find(spelling));
+}
 
 std::optional<Token> Tokenizer::bos() const { return if_any(parts_->bos); }
 std::optional<Token> Tokenizer::eos() const { return if_any(parts_->eos); }

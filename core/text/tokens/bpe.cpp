@@ -8,6 +8,17 @@
 #include "core/text/utf8.hpp"
 
 namespace engine {
+namespace {
+
+std::pair<std::string_view, std::string_view> read_pair(const Metadata& merge) {
+  if (merge.kind() == Metadata::Kind::array) return {merge.at(0).string(), merge.at(1).string()};
+  const std::string_view line = merge.string();
+  const size_t space = line.find(' ', 1);
+  if (space == std::string_view::npos) merge.refuse("must be two tokens with a space between them");
+  return {line.substr(0, space), line.substr(space + 1)};
+}
+
+}  // namespace
 
 Bpe::Bpe(const Vocabulary& vocabulary, std::vector<float> scores, const BpeOptions& options)
     : vocabulary_(vocabulary), options_(options), scores_(std::move(scores)) {
@@ -18,36 +29,51 @@ Bpe::Bpe(const Vocabulary& vocabulary, const Metadata& merges, const BpeOptions&
     : Bpe(vocabulary, std::vector<float>(), options) {
   if (merges.kind() != Metadata::Kind::array) merges.refuse("must be a list of merges");
   merges_.resize(std::bit_ceil(merges.size() + merges.size() / 2 + 1));
-  if (merges.size() > 0 && merges.at(0).kind() == Metadata::Kind::array) {
-    for (size_t rank = 0; rank < merges.size(); ++rank) {
-      const Metadata pair = merges.at(rank);
-      add_merge(merges, rank, pair.at(0).string(), pair.at(1).string());
-    }
-    return;
-  }
-  size_t rank = 0;
-  for (const std::string_view line : merges.strings()) {
-    const size_t space = line.find(' ', 1);
-    if (space == std::string_view::npos) merges.at(rank).refuse("must be two tokens with a space between them");
-    add_merge(merges, rank++, line.substr(0, space), line.substr(space + 1));
+  constexpr size_t batch = 128;  // what a batch prefetches stays in the first-level cache
+  for (size_t first = 0; first < merges.size(); first += batch) {
+    add_merges(merges, first, std::min(batch, merges.size() - first));
   }
 }
 
-void Bpe::add_merge(const Metadata& merges, size_t rank, std::string_view left, std::string_view right) {
-  // A float holds every rank exactly, since a file has at most 2^24 values.
-  const Merge merge{vocabulary_.find(left), vocabulary_.find(right), vocabulary_.find(std::string(left).append(right)),
-                    static_cast<float>(rank)};
-  if (merge.left == no_token || merge.right == no_token || merge.result == no_token) {
-    merges.at(rank).refuse(format("joins \"{}\" and \"{}\", but the vocabulary lacks one of the three", left, right));
+void Bpe::add_merges(const Metadata& merges, size_t first, size_t count) {
+  std::vector<std::string_view> spellings(3 * count);  // left, right and result of each
+  std::string results;
+  for (size_t index = 0; index < count; ++index) {
+    const auto [left, right] = read_pair(merges.at(first + index));
+    spellings[3 * index] = left;
+    spellings[3 * index + 1] = right;
+    results.append(left).append(right);
   }
-  if (vocabulary_.kind(merge.result) != TokenKind::control) merges_[find_slot(merge.left, merge.right)] = merge;
+  for (size_t index = 0, offset = 0; index < count; offset += spellings[3 * index++ + 2].size()) {
+    const size_t size = spellings[3 * index].size() + spellings[3 * index + 1].size();
+    spellings[3 * index + 2] = std::string_view(results).substr(offset, size);
+  }
+  const std::vector<Token> tokens = vocabulary_.find_all(spellings);
+
+  for (size_t index = 0; index < count; ++index) {
+    __builtin_prefetch(&merges_[home_slot(tokens[3 * index], tokens[3 * index + 1])]);
+  }
+  for (size_t index = 0; index < count; ++index) {
+    // A float holds every rank exactly, since a file has at most 2^24 values.
+    const Merge merge{tokens[3 * index], tokens[3 * index + 1], tokens[3 * index + 2],
+                      static_cast<float>(first + index)};
+    if (merge.left == no_token || merge.right == no_token || merge.result == no_token) {
+      merges.at(first + index)
+          .refuse(format("joins \"{}\" and \"{}\", but the vocabulary lacks one of them or the result",
+                         spellings[3 * index], spellings[3 * index + 1]));
+    }
+    if (vocabulary_.kind(merge.result) != TokenKind::control) merges_[find_slot(merge.left, merge.right)] = merge;
+  }
+}
+
+size_t Bpe::home_slot(Token left, Token right) const {
+  constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+  const uint64_t key = static_cast<uint64_t>(left) * Vocabulary::max_size + static_cast<uint64_t>(right);
+  return (key * golden_ratio >> 38) & (merges_.size() - 1);
 }
 
 size_t Bpe::find_slot(Token left, Token right) const {
-  constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
-  const uint64_t key = static_cast<uint64_t>(left) * Vocabulary::max_size + static_cast<uint64_t>(right);
-  const size_t mask = merges_.size() - 1;
-  for (size_t index = (key * golden_ratio >> 38) & mask;; index = (index + 1) & mask) {
+  for (size_t index = home_slot(left, right);; index = (index + 1) & (merges_.size() - 1)) {
     const Merge& slot = merges_[index];
     if (slot.result == no_token || (slot.left == left && slot.right == right)) return index;
   }
@@ -98,13 +124,21 @@ void Bpe::join(std::string_view word, std::vector<Symbol>& symbols) const {
 
     bool operator<(const Candidate& other) const { return cost != other.cost ? cost > other.cost : left > other.left; }
   };
-  std::priority_queue<Candidate> candidates;
+  std::vector<Candidate> storage;
+  storage.reserve(symbols.size());
+  std::priority_queue<Candidate> candidates({}, std::move(storage));
   const auto consider = [&](int32_t left) {
     if (left < 0 || symbols[left].next < 0) return;
     const Symbol& right = symbols[symbols[left].next];
     const Merge merge = find_merge(word, symbols[left], right);
     if (merge.result != no_token) candidates.push({merge.cost, left, right.end, merge.result});
   };
+  // The table of merges is far larger than the caches, and waiting for it is most of the time that a word takes.
+  const auto prefetch = [&](int32_t left) {
+    if (merges_.empty() || left < 0 || symbols[left].next < 0) return;
+    __builtin_prefetch(&merges_[home_slot(symbols[left].token, symbols[symbols[left].next].token)]);
+  };
+  for (int32_t left = 0; left < std::ssize(symbols); ++left) prefetch(left);
   for (int32_t left = 0; left < std::ssize(symbols); ++left) consider(left);
 
   while (!candidates.empty()) {
@@ -116,6 +150,7 @@ void Bpe::join(std::string_view word, std::vector<Symbol>& symbols) const {
     left = {best.result, left.begin, right.end, left.previous, right.next};
     if (right.next >= 0) symbols[right.next].previous = best.left;
     right.next = -1;
+    prefetch(best.left);
     consider(left.previous);
     consider(best.left);
   }
@@ -147,7 +182,8 @@ void Bpe::append_tokens(std::string_view word, std::vector<Token>& tokens) const
 
 std::optional<BytePairs> Bpe::joined_bytes() const {
   // Unknown characters that are fused or left out would reach across a cut.
-  const bool knows_everything = options_.byte_fallback && std::count(byte_tokens_.begin(), byte_tokens_.end(), no_token) == 0;
+  const bool knows_everything =
+      options_.byte_fallback && std::count(byte_tokens_.begin(), byte_tokens_.end(), no_token) == 0;
   if (vocabulary_.style() == Spelling::byte_level || options_.ignore_merges || !knows_everything) return std::nullopt;
   BytePairs pairs;
   for (Token token = 0; token < std::ssize(vocabulary_); ++token) {

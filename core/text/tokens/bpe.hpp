@@ -46,7 +46,8 @@ class Bpe final : public WordModel {
     float cost = 0;  ///< The lowest goes first.
   };
 
-  void add_merge(const Metadata& merges, size_t rank, std::string_view left, std::string_view right);
+  void add_merges(const Metadata& merges, size_t first, size_t count);
+  size_t home_slot(Token left, Token right) const;
   size_t find_slot(Token left, Token right) const;
   Token find_text_token(std::string_view spelling) const;
   Merge find_merge(std::string_view word, const Symbol& left, const Symbol& right) const;

@@ -35,7 +35,10 @@ class Encoder {
     std::array<char, 22> text;
     uint8_t size;
     uint8_t count;
-    size_t position;
+    uint32_t position;
+    Token first;  // most words are one token, and this saves them a cache miss
+
+    std::string_view word() const { return {text.data(), size}; }
   };
 
   static std::string_view slice(std::string_view text, TextSpan span) {
@@ -81,16 +84,28 @@ class Encoder {
     return spans;
   }
 
+  /// The word's own entry, or else a free one nearby, or else the last of those, which it takes over.
+  SeenWord& place_of(std::string_view word) {
+    constexpr size_t probes = 4;
+    const size_t home = std::hash<std::string_view>()(word);
+    for (size_t probe = 0;; ++probe) {
+      SeenWord& seen = seen_[(home + probe) & (seen_.size() - 1)];
+      if (seen.word() == word || seen.size == 0 || probe + 1 == probes) return seen;
+    }
+  }
+
   void encode_word(std::string_view word) {
     if (word.size() > sizeof(SeenWord::text)) return parts_.model->append_tokens(word, tokens_);
-    SeenWord& seen = seen_[std::hash<std::string_view>()(word) & (seen_.size() - 1)];
-    if (std::string_view(seen.text.data(), seen.size) == word) {
-      for (size_t index = 0; index < seen.count; ++index) tokens_.push_back(tokens_[seen.position + index]);
+    SeenWord& seen = place_of(word);
+    if (seen.word() == word) {
+      if (seen.count > 0) tokens_.push_back(seen.first);
+      for (size_t index = 1; index < seen.count; ++index) tokens_.push_back(tokens_[seen.position + index]);
       return;
     }
-    seen.position = tokens_.size();
+    seen.position = static_cast<uint32_t>(tokens_.size());
     parts_.model->append_tokens(word, tokens_);
     seen.count = static_cast<uint8_t>(tokens_.size() - seen.position);
+    seen.first = seen.count > 0 ? tokens_[seen.position] : no_token;
     seen.size = static_cast<uint8_t>(word.copy(seen.text.data(), word.size()));
   }
 
@@ -98,7 +113,7 @@ class Encoder {
   std::string_view text_;
   std::span<const TextSpan> literal_spans_;
   std::vector<Token>& tokens_;
-  std::vector<SeenWord> seen_;  // by hash; a newer word takes the place of an older
+  std::vector<SeenWord> seen_;
 };
 
 void check_spans(std::span<const TextSpan> spans, size_t text_size) {

@@ -92,7 +92,8 @@ class FolderReader {
     for (const char* role : {"bos_token", "eos_token", "unk_token", "pad_token"}) {
       const Metadata text = role_text(role);
       if (text.string_or("").empty()) continue;
-      const auto token = static_cast<Token>(std::find(spellings_.begin(), spellings_.end(), text.string()) - spellings_.begin());
+      const auto token =
+          static_cast<Token>(std::find(spellings_.begin(), spellings_.end(), text.string()) - spellings_.begin());
       if (token < std::ssize(spellings_) && !added_.contains(token)) define_added(token, text.string(), {}, true);
     }
   }
@@ -100,7 +101,8 @@ class FolderReader {
   void read_vocabulary(Spelling spelling) {
     const Metadata ids = tokenizer_["model"]["vocab"];
     if (ids.size() == 0) ids.refuse("is missing or empty");
-    for (size_t index = 0; index < ids.size(); ++index) define(read_id(ids.at(index)), ids.key_at(index), TokenKind::normal);
+    for (size_t index = 0; index < ids.size(); ++index)
+      define(read_id(ids.at(index)), ids.key_at(index), TokenKind::normal);
     read_added_tokens();
     parts_.vocabulary = {spellings_, std::move(kinds_), spelling};
 
@@ -178,7 +180,8 @@ class FolderReader {
     read_listed_templates(settings_["chat_template"]);
     if (os::is_present(folder / "chat_template.jinja")) read_template_file("default", folder / "chat_template.jinja");
     std::error_code no_such_folder;
-    for (const auto& entry : std::filesystem::directory_iterator(folder / "additional_chat_templates", no_such_folder)) {
+    for (const auto& entry :
+         std::filesystem::directory_iterator(folder / "additional_chat_templates", no_such_folder)) {
       if (entry.path().extension() == ".jinja") read_template_file(entry.path().stem().string(), entry.path());
     }
   }

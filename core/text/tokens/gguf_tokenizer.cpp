@@ -175,7 +175,8 @@ void read_gguf_tokenizer(const ModelFiles& files, TokenizerParts& parts) {
     read_sentencepiece(metadata, parts);
     read_special_tokens(metadata, true, parts);
   } else {
-    model.refuse(format("is \"{}\"; the supported tokenizers are gpt2 (byte-level BPE) and llama (SentencePiece)", name));
+    model.refuse(
+        format("is \"{}\"; the supported tokenizers are gpt2 (byte-level BPE) and llama (SentencePiece)", name));
   }
   read_chat_templates(metadata, parts);
 }

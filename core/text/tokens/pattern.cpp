@@ -27,7 +27,8 @@ bool differs_between_dialects(std::string_view text, bool in_class) {
 
 /// Spells out white space, because PCRE2's \s also takes U+180E.
 std::string translate(std::string_view expression) {
-  constexpr std::string_view spaces = R"(\t-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})";
+  constexpr std::string_view spaces =
+      R"(\t-\r \x{85}\x{A0}\x{1680}\x{2000}-\x{200A}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000})";
   std::string translated;
   bool in_class = false;
   for (std::string_view rest = expression; !rest.empty();) {
@@ -66,7 +67,8 @@ struct Pattern::Compiled {
 };
 
 Pattern Pattern::regular(std::string_view expression) {
-  return Pattern(std::make_shared<Compiled>(translate(expression), PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C));
+  return Pattern(
+      std::make_shared<Compiled>(translate(expression), PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C));
 }
 
 Pattern Pattern::literal(std::string_view text) { return Pattern(std::make_shared<Compiled>(text, PCRE2_LITERAL)); }

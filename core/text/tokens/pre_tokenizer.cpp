@@ -15,7 +15,8 @@ bool continues_piece(Delimiter rule, bool after_delimiter, bool is_delimiter) {
   return rule == Delimiter::contiguous && after_delimiter == is_delimiter;
 }
 
-void split(std::string_view text, const Pattern& pattern, Delimiter rule, bool invert, const PreTokenizer::Visit& emit) {
+void split(std::string_view text, const Pattern& pattern, Delimiter rule, bool invert,
+           const PreTokenizer::Visit& emit) {
   TextSpan piece;
   bool after_delimiter = false;
   const auto finish_piece = [&] {

@@ -20,7 +20,9 @@ enum class MarkPieces { always, first, never };
 
 /// A set of pairs of adjacent bytes.
 using BytePairs = std::bitset<size_t{256} * 256>;
-inline size_t byte_pair(char left, char right) { return static_cast<uint8_t>(left) * 256 + static_cast<uint8_t>(right); }
+inline size_t byte_pair(char left, char right) {
+  return static_cast<uint8_t>(left) * 256 + static_cast<uint8_t>(right);
+}
 
 /// Cuts text into words, which no token crosses. Each step that was added cuts the pieces of the one before.
 class PreTokenizer {

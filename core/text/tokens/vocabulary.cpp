@@ -1,5 +1,6 @@
 #include "core/text/tokens/vocabulary.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -70,11 +71,40 @@ Vocabulary::Vocabulary(std::span<const std::string_view> spellings, std::vector<
       (style_ == Spelling::byte_level ? append_byte_level : append_sentencepiece)(bytes_.text, text);
     }
     bytes_.end_string();
-
-    const uint32_t hashed = hash(text);
-    Slot& slot = slots_[find_slot(text, hashed)];
-    if (slot.token == no_token && !text.empty()) slot = {hashed, token};
   }
+  index_spellings();
+}
+
+void Vocabulary::index_spellings() {
+  constexpr size_t lookahead = 16;  // about as many cache misses as a core keeps in flight
+  std::vector<uint32_t> hashes(size() + lookahead);
+  for (size_t token = 0; token < size(); ++token) hashes[token] = hash(spellings_[token]);
+  for (Token token = 0; token < std::ssize(kinds_); ++token) {
+    __builtin_prefetch(&home_slot(hashes[token + lookahead]));
+    Slot& slot = slots_[find_slot(spellings_[token], hashes[token])];
+    if (slot.token == no_token && !spellings_[token].empty()) slot = {hashes[token], token};
+  }
+}
+
+std::vector<Token> Vocabulary::find_all(std::span<const std::string_view> spellings) const {
+  // A lookup reads a slot, the bounds of a string and its text, each found through the last. So does each pass.
+  std::vector<uint32_t> hashes(spellings.size());
+  std::vector<Token> tokens(spellings.size());
+  for (size_t index = 0; index < spellings.size(); ++index) {
+    hashes[index] = hash(spellings[index]);
+    __builtin_prefetch(&home_slot(hashes[index]));
+  }
+  for (size_t index = 0; index < spellings.size(); ++index) {
+    const Slot& home = home_slot(hashes[index]);
+    const Slot& likely = home.hash == hashes[index] ? home : home_slot(hashes[index] + 1);
+    tokens[index] = std::max(likely.token, 0);
+    __builtin_prefetch(&spellings_.bounds[tokens[index]]);
+  }
+  for (const Token likely : tokens) __builtin_prefetch(spellings_.text.data() + spellings_.bounds[likely]);
+  for (size_t index = 0; index < spellings.size(); ++index) {
+    tokens[index] = slots_[find_slot(spellings[index], hashes[index])].token;
+  }
+  return tokens;
 }
 
 size_t Vocabulary::find_slot(std::string_view spelling, uint32_t hashed) const {

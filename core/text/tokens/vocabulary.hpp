@@ -46,6 +46,8 @@ class Vocabulary {
 
   /// The lowest id with this spelling, or no_token.
   Token find(std::string_view spelling) const { return slots_[find_slot(spelling, hash(spelling))].token; }
+  /// find() for a few hundred spellings, several times as fast because their cache misses overlap.
+  std::vector<Token> find_all(std::span<const std::string_view> spellings) const;
   /// The token of one byte, or no_token.
   Token find_byte(uint8_t byte) const;
 
@@ -70,6 +72,8 @@ class Vocabulary {
   };
 
   static uint32_t hash(std::string_view text) { return static_cast<uint32_t>(std::hash<std::string_view>()(text)); }
+  const Slot& home_slot(uint32_t hashed) const { return slots_[hashed & (slots_.size() - 1)]; }
+  void index_spellings();
   size_t find_slot(std::string_view spelling, uint32_t hashed) const;
 
   Spelling style_ = Spelling::byte_level;

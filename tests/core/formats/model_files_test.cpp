@@ -24,7 +24,8 @@ std::string safetensors(std::string_view header, std::string_view data) {
 }
 
 std::string safetensors_of(std::string_view name, std::string_view data) {
-  return safetensors(format(R"({{"{0}":{{"dtype":"U8","shape":[{1}],"data_offsets":[0,{1}]}}}})", name, data.size()), data);
+  return safetensors(format(R"({{"{0}":{{"dtype":"U8","shape":[{1}],"data_offsets":[0,{1}]}}}})", name, data.size()),
+                     data);
 }
 
 std::string sample_gguf(uint32_t version = 3, uint32_t alignment = 32) {
@@ -50,6 +51,7 @@ std::string shard(uint32_t index, std::string_view tensor) {
 class Files : public ::testing::Test {
  protected:
   ModelFiles open(std::string_view bytes, const char* name = "model.gguf") {
+    std::filesystem::remove(folder.path() / name);  // overwriting makes some file systems wait for the disk
     return ModelFiles::open(folder.write(name, bytes));
   }
 
@@ -94,8 +96,8 @@ TEST_F(Files, TruncationIsReportedAtEveryLength) {
   for (const auto& [name, whole] :
        {std::pair{"model.gguf", sample_gguf()}, {"model.safetensors", safetensors_of("one", "12345678")}}) {
     for (size_t size = 0; size < whole.size(); ++size) {
-      folder.write(name, whole.substr(0, size));
-      ASSERT_TRUE(refuses(size == 0 ? "is empty" : "is truncated", name)) << name << " at " << size;
+      const auto open_part = [this, name = name, part = whole.substr(0, size)] { open(part, name); };
+      ASSERT_TRUE(is_refused(size == 0 ? "is empty" : "is truncated", open_part)) << name << " at " << size;
     }
   }
 }
@@ -134,7 +136,8 @@ TEST_F(Files, MalformedGgufNamesTheCause) {
       {"unknown type 13", GgufBuilder().raw("a", 13, "").bytes()},
       {"the key a twice", GgufBuilder().integer("a", 1).integer("a", 2).bytes()},
       {"general.alignment is 0", GgufBuilder().integer("general.alignment", 0).bytes()},
-      {"not aligned to 64", GgufBuilder().integer("general.alignment", 64).tensor("a", {0}, i8, "a").tensor("b", {0}, i8, "b").bytes()},
+      {"not aligned to 64",
+       GgufBuilder().integer("general.alignment", 64).tensor("a", {0}, i8, "a").tensor("b", {0}, i8, "b").bytes()},
       {"impossible shape", GgufBuilder().tensor("a", {huge, huge}, f32, "").bytes()},
       {"impossible shape", GgufBuilder().tensor("a", {~uint64_t{0}}, f32, "").bytes()},
       {"blocks of 32", GgufBuilder().tensor("a", {16, 2}, q8_0, std::string(34, 'q')).bytes()},
@@ -148,8 +151,8 @@ TEST_F(Files, MalformedGgufNamesTheCause) {
 }
 
 TEST_F(Files, SplitGgufOpensFromAnyShard) {
-  for (const auto& path :
-       {folder.write("m-00001-of-00002.gguf", shard(0, "one")), folder.write("m-00002-of-00002.gguf", shard(1, "two"))}) {
+  for (const auto& path : {folder.write("m-00001-of-00002.gguf", shard(0, "one")),
+                           folder.write("m-00002-of-00002.gguf", shard(1, "two"))}) {
     const ModelFiles files = ModelFiles::open(path);
     EXPECT_EQ(files.metadata()["name"].string(), "split");
     ASSERT_EQ(files.tensors().size(), 2U);
@@ -174,8 +177,9 @@ TEST_F(Files, AFolderGivesItsConfigurationAndTensors) {
   folder.write("config.json", "\xEF\xBB\xBF{\r\n\"hidden_size\": 8\r\n}\r\n");
   EXPECT_TRUE(is_refused("has no weights", [&] { ModelFiles::open(folder.path()).tensor("w"); }));
   folder.write("generation_config.json", R"({"top_k": 20})");
-  folder.write("model.safetensors",
-               safetensors(R"({"__metadata__":{},"w":{"dtype":"BF16","shape":[2,1],"data_offsets":[1,5]}}  )", "-abcd"));
+  folder.write(
+      "model.safetensors",
+      safetensors(R"({"__metadata__":{},"w":{"dtype":"BF16","shape":[2,1],"data_offsets":[1,5]}}  )", "-abcd"));
   const ModelFiles files = ModelFiles::open(folder.path());
   EXPECT_EQ(files.format(), ModelFormat::hugging_face);
   EXPECT_EQ(files.metadata()["hidden_size"].integer(), 8);
@@ -187,7 +191,8 @@ TEST_F(Files, AFolderGivesItsConfigurationAndTensors) {
 
 TEST_F(Files, MalformedSafetensorsNamesTheCause) {
   for (const auto& [words, header] : {
-           std::pair{"w has 4 bytes, but its shape needs 8", R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}})"},
+           std::pair{"w has 4 bytes, but its shape needs 8",
+                     R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}})"},
            {"w.data_offsets[1] is 0", R"({"w":{"dtype":"F32","shape":[1],"data_offsets":[4,0]}})"},
            {"impossible shape", R"({"w":{"dtype":"F32","shape":[-1,-1],"data_offsets":[0,4]}})"},
            {"w.dtype is missing", R"({"w":{"shape":[1],"data_offsets":[0,4]}})"},
@@ -227,7 +232,8 @@ TEST_F(Files, DroppedPagesLeaveMemoryAndCanBeReadAgain) {
     const std::string totals = read_file("/proc/self/smaps_rollup");
     return std::stol(totals.substr(totals.find("Rss:") + 4));
   };
-  if (!std::filesystem::exists("/proc/self/smaps_rollup")) GTEST_SKIP() << "this system does not report resident memory";
+  if (!std::filesystem::exists("/proc/self/smaps_rollup"))
+    GTEST_SKIP() << "this system does not report resident memory";
   files.read_ahead(files.tensor("w").bytes);
   ASSERT_TRUE(contents(files.tensor("w")) == data);
   const long before = resident_kib();
@@ -260,7 +266,8 @@ TEST(Json, TakesWhatPythonWrites) {
 
 TEST(Json, RefusesWhatIsMalformed) {
   const std::string whole = R"({"a": [1, {"b": "c"}, true], "d": null})";
-  std::vector<std::string> texts = {"{} {}", "{}, {}", "{}] [{}", "[1,]", "[1 2]", "[tru]", "{\"a\" 1}", "[\"\xFF\"]", "[1}", "{}]"};
+  std::vector<std::string> texts = {"{} {}", "{}, {}",    "{}] [{}",    "[1,]", "[1 2]",
+                                    "[tru]", "{\"a\" 1}", "[\"\xFF\"]", "[1}",  "{}]"};
   texts.push_back(std::string(100, '[') + std::string(100, ']'));
   for (size_t size = 0; size < whole.size(); ++size) texts.push_back(whole.substr(0, size));
   for (const std::string& text : texts) EXPECT_TRUE(is_refused("c.json", [&] { parse_json(text, "c.json"); })) << text;

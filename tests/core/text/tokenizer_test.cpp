@@ -54,13 +54,14 @@ TEST_P(Family, GivesTheIdsAndTextOfHuggingFace) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Generated, Family,
-                         ::testing::ValuesIn(std::vector<std::string>{
-                             "gpt-2", "gpt-2.gguf", "smollm", "smollm.gguf", "llama-bpe", "llama-bpe.gguf", "qwen2",
-                             "qwen2.gguf", "qwen35", "qwen35.gguf", "tekken", "tekken.gguf", "gpt-4o", "gpt-4o.gguf",
-                             "sentencepiece", "sentencepiece.gguf", "added-flags", "delimiters", "prepend-added",
-                             "metaspace-first", "metaspace-always", "metaspace-never"}),
-                         name_of);
+INSTANTIATE_TEST_SUITE_P(
+    Generated, Family,
+    ::testing::ValuesIn(std::vector<std::string>{
+        "gpt-2",         "gpt-2.gguf",      "smollm",           "smollm.gguf",        "llama-bpe",   "llama-bpe.gguf",
+        "qwen2",         "qwen2.gguf",      "qwen35",           "qwen35.gguf",        "tekken",      "tekken.gguf",
+        "gpt-4o",        "gpt-4o.gguf",     "sentencepiece",    "sentencepiece.gguf", "added-flags", "delimiters",
+        "prepend-added", "metaspace-first", "metaspace-always", "metaspace-never"}),
+    name_of);
 
 class PublicVocabulary : public ::testing::TestWithParam<std::string> {};
 
@@ -90,7 +91,8 @@ INSTANTIATE_TEST_SUITE_P(Public, PublicVocabulary,
 
 TEST(LiteralSpans, KeepSpecialTokensAsText) {
   // <late> is matched after normalizing, where the offsets have moved.
-  for (const auto& [family, special] : {std::pair{"qwen2", "</s>"}, {"added-flags", "<late>"}, {"prepend-added", "<late>"}}) {
+  for (const auto& [family, special] :
+       {std::pair{"qwen2", "</s>"}, {"added-flags", "<late>"}, {"prepend-added", "<late>"}}) {
     const Tokenizer tokenizer = load(fixture(family));
     const std::string before = format("<s>a b c d e f g h i {} ", special);
     const std::string text = format("{}{} {}", before, special, special);
@@ -117,7 +119,8 @@ TEST(LiteralSpans, DoNotCutWords) {
 
 TEST(Encode, InvalidUtf8IsRefusedWithItsOffset) {
   const Tokenizer tokenizer = load(fixture("gpt-2"));
-  for (const char* wrong : {"\x80", "\xC0\xAF", "\xE0\x80\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE2\x82", "\xE2x"}) {
+  for (const char* wrong :
+       {"\x80", "\xC0\xAF", "\xE0\x80\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE2\x82", "\xE2x"}) {
     EXPECT_TRUE(is_refused("at offset 3", [&] { tokenizer.encode(format("aé{}", wrong)); }));
   }
 }
@@ -159,9 +162,10 @@ class Loading : public ::testing::Test {
  protected:
   Tokenizer load_folder(std::string_view stages = "", std::string_view model = "") {
     folder.write("config.json", R"({"eos_token_id": 1})");
-    folder.write("tokenizer.json",
-                 format(R"({{{}"model": {{"vocab": {{"a": 0, "b": 1, "ab": 2, "[": 3, "]": 4}}, "merges": ["a b"]{}}}}})",
-                        stages, model));
+    folder.write(
+        "tokenizer.json",
+        format(R"({{{}"model": {{"vocab": {{"a": 0, "b": 1, "ab": 2, "[": 3, "]": 4}}, "merges": ["a b"]{}}}}})",
+               stages, model));
     return load(folder.path());
   }
 
@@ -208,14 +212,15 @@ TEST_F(Loading, TemplateFilesWinOverTheConfiguration) {
 }
 
 TEST_F(Loading, GgufGivesRolesEndTokensAndTemplates) {
-  const Tokenizer tokenizer = load_gguf(byte_level({"a", "aa", "<e>", "<t>", "<|im_end|>", "<|end|>", "<|return|>"}, {1, 1, 3, 3, 3, 3, 3})
-                                            .string("tokenizer.ggml.pre", "llama-bpe")
-                                            .integer("tokenizer.ggml.bos_token_id", 4294967295)
-                                            .integer("tokenizer.ggml.eos_token_id", 2)
-                                            .integer("tokenizer.ggml.eot_token_id", 3)
-                                            .boolean("tokenizer.ggml.add_eos_token", true)
-                                            .string("tokenizer.chat_template", "main")
-                                            .string("tokenizer.chat_template.tool_use", "tools"));
+  const Tokenizer tokenizer =
+      load_gguf(byte_level({"a", "aa", "<e>", "<t>", "<|im_end|>", "<|end|>", "<|return|>"}, {1, 1, 3, 3, 3, 3, 3})
+                    .string("tokenizer.ggml.pre", "llama-bpe")
+                    .integer("tokenizer.ggml.bos_token_id", 4294967295)
+                    .integer("tokenizer.ggml.eos_token_id", 2)
+                    .integer("tokenizer.ggml.eot_token_id", 3)
+                    .boolean("tokenizer.ggml.add_eos_token", true)
+                    .string("tokenizer.chat_template", "main")
+                    .string("tokenizer.chat_template.tool_use", "tools"));
   EXPECT_FALSE(tokenizer.bos());
   EXPECT_EQ(tokenizer.encode("aaa"), (Tokens{1, 0, 2}));
   EXPECT_EQ(listed(tokenizer.end_tokens()), (Tokens{2, 3, 4, 6}));
@@ -239,17 +244,20 @@ TEST_F(Loading, WhatIsUnknownInGgufIsRefusedByName) {
       {"token_type has 1 items for 2 tokens", byte_level({"a", "aa"}, {1}).string(pre, "gpt-2")},
       {"token_type[1] is not a known type", byte_level({"a", "aa"}, {1, 7}).string(pre, "gpt-2")},
       {"merges[0] joins", byte_level({"a", "b"}, {1, 1}).string(pre, "gpt-2")},
-      {"add_bos_token is set", byte_level({"a", "aa"}, {1, 1}).string(pre, "gpt-2").boolean("tokenizer.ggml.add_bos_token", true)},
+      {"add_bos_token is set",
+       byte_level({"a", "aa"}, {1, 1}).string(pre, "gpt-2").boolean("tokenizer.ggml.add_bos_token", true)},
   };
   for (const auto& each : cases) EXPECT_TRUE(is_refused(each.first, [&] { load_gguf(each.second); }));
 }
 
 TEST_F(Loading, WhatIsUnknownInTokenizerJsonIsRefusedByName) {
   const auto split = [](const char* pattern) {
-    return format(R"("pre_tokenizer": {{"type": "Split", "pattern": {{"Regex": "{}"}}, "behavior": "Isolated"}},)", pattern);
+    return format(R"("pre_tokenizer": {{"type": "Split", "pattern": {{"Regex": "{}"}}, "behavior": "Isolated"}},)",
+                  pattern);
   };
   const std::vector<std::pair<const char*, std::string>> cases = {
-      {"normalizer.normalizers[0].type is \"Nmt\"", R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]},)"},
+      {"normalizer.normalizers[0].type is \"Nmt\"",
+       R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]},)"},
       {"pre_tokenizer.type is \"Whitespace\"", R"("pre_tokenizer": {"type": "Whitespace"},)"},
       {"post_processor.type is \"Novel\"", R"("post_processor": {"type": "Novel"},)"},
       {"decoder.type is \"CTC\"", R"("decoder": {"type": "CTC"},)"},
