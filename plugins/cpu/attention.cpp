@@ -133,8 +133,14 @@ class AttentionRun {
         if (splits > 1) split_tokens_.push_back(pieces_.size());
         for (size_t split = 0; split < splits; ++split) {
           const size_t begin = keys.begin + split * span;
-          pieces_.push_back({pages, length, row + first - past, tokens, {begin, std::min(begin + span, keys.end)},
-                             split, splits, results});
+          pieces_.push_back({pages,
+                             length,
+                             row + first - past,
+                             tokens,
+                             {begin, std::min(begin + span, keys.end)},
+                             split,
+                             splits,
+                             results});
         }
         if (splits > 1) results += splits * block_.op.kv_heads;
       }
@@ -210,8 +216,12 @@ class AttentionRun {
     for (size_t token = piece.tokens.begin, query = 0; token < piece.tokens.end; ++token) {
       const Range visible = visible_keys(token, piece.length);
       for (size_t i = 0; i < shape_.group; ++i, ++query) {
-        kernels_.softmax_step({scores + query * float_stride, scored, {in_page(visible.begin), in_page(visible.end)},
-                               block_.op.soft_cap, result.states + query, result.outputs + query * shape_.output_size,
+        kernels_.softmax_step({scores + query * float_stride,
+                               scored,
+                               {in_page(visible.begin), in_page(visible.end)},
+                               block_.op.soft_cap,
+                               result.states + query,
+                               result.outputs + query * shape_.output_size,
                                shape_.output_size});
       }
     }

@@ -33,7 +33,9 @@ class Executor : public kit::Executor {
   };
 
   void add_schedule(const kit::Program& program, const kit::Limits& limits);
-  size_t scratch_bytes() const { return value_bytes_ + workspace_size_.shared + threads_ * workspace_size_.each_thread; }
+  size_t scratch_bytes() const {
+    return value_bytes_ + workspace_size_.shared + threads_ * workspace_size_.each_thread;
+  }
   void run(const kit::Task& task, const Frame& frame);
 
   kit::Model model_;

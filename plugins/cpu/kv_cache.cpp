@@ -50,14 +50,14 @@ const std::byte* KvCache::as_elements(const float* x, size_t count, void* spare)
 
 void KvCache::store_key(const Slot& slot, const float* key, void* spare) const {
   const size_t row = slot.token % strip_rows_;
-  std::byte* out = keys({slot.head, slot.page, slot.token - row}, 0) + row * element_bytes_;
+  std::byte* out = keys({slot.head, slot.page, slot.token - row}, 0).first + row * element_bytes_;
   (element_bytes_ == 2 ? scatter<2> : scatter<4>)(as_elements(key, key_size_, spare), key_size_, out, strip_rows_);
 }
 
 void KvCache::store_value(const Slot& slot, const float* value, void* spare) const {
   const std::byte* elements = as_elements(value, value_size_, spare);
   for (size_t first = 0; first < value_size_; first += strip_rows_) {
-    std::memcpy(values(slot, first), elements + first * element_bytes_,
+    std::memcpy(values(slot, first).first, elements + first * element_bytes_,
                 std::min(strip_rows_, value_size_ - first) * element_bytes_);
   }
 }

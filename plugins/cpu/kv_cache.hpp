@@ -37,17 +37,20 @@ class KvCache {
   void store_value(const Slot& slot, const float* value, void* spare) const;
 
   /// The strip of keys that starts at the slot's token, from `element` on.
-  std::byte* keys(const Slot& slot, size_t element) const {
-    return head_page(slot) + (slot.token * key_size_ + element * strip_rows_) * element_bytes_;
+  Strip keys(const Slot& slot, size_t element) const {
+    return strip_at(slot, slot.token * key_size_ + element * strip_rows_);
   }
 
   /// The strip of values that starts at `element`, from the slot's token on.
-  std::byte* values(const Slot& slot, size_t element) const {
-    return head_page(slot) + ((key_size_ + element) * page_size_ + slot.token * strip_rows_) * element_bytes_;
+  Strip values(const Slot& slot, size_t element) const {
+    return strip_at(slot, (key_size_ + element) * page_size_ + slot.token * strip_rows_);
   }
 
  private:
   std::byte* head_page(const Slot& slot) const { return data_ + (slot.head * pages_ + slot.page) * head_page_bytes_; }
+  Strip strip_at(const Slot& slot, size_t offset) const {
+    return plain_strip(head_page(slot) + offset * element_bytes_, strip_rows_ * element_bytes_);
+  }
   const std::byte* as_elements(const float* x, size_t count, void* spare) const;
 
   const Kernels* kernels_;

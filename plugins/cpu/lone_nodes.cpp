@@ -32,7 +32,8 @@ class RowOps {
     const size_t group = op.group_size == 0 ? width_ : op.group_size;
     const RowNorm norm = {false, op.epsilon, input(1), nullptr};
     return for_each_row([&](size_t row) {
-      for (size_t at = row; at < row + width_; at += group) kernels_.normalise(input(0) + at, group, norm, output_ + at);
+      for (size_t at = row; at < row + width_; at += group)
+        kernels_.normalise(input(0) + at, group, norm, output_ + at);
     });
   }
 

@@ -40,22 +40,23 @@ size_t float_position(FloatFormat format, size_t row, size_t strip_rows) {
   return format == FloatFormat::bf16 ? row % lanes * 2 + row / lanes : row;
 }
 
-/// One row's share of a block: each of its fields is a strip's rows away from the next.
+/// One row's share of a block of a strip.
 class BlockRow {
  public:
-  BlockRow(const IntegerFormat& format, std::byte* block, size_t row, size_t strip_rows)
-      : format_(format),
-        stride_(strip_rows),
-        scales_(reinterpret_cast<uint16_t*>(block) + row),
-        fields_(reinterpret_cast<uint32_t*>(block + format.fields_at() * strip_rows) + row),
-        planes_(reinterpret_cast<uint32_t*>(block + format.planes_at() * strip_rows) + row) {}
+  BlockRow(const IntegerFormat& format, const Strip& strip, size_t strip_rows, size_t block, size_t row)
+      : format_(format), stride_(strip_rows), plane_stride_(strip.stream_stride / 4) {
+    std::byte* header = strip.headers + block * format.header_bytes() * strip_rows;
+    scales_ = reinterpret_cast<uint16_t*>(header) + row;
+    fields_ = reinterpret_cast<uint32_t*>(header + format.fields_at() * strip_rows) + row;
+    planes_ = reinterpret_cast<uint32_t*>(strip.first) + block * format.block_size / run_size * strip_rows + row;
+  }
 
   void pack(const kit::IntegerBlock& block) const {
     scales_[0] = block.scale;
     if (format_.has_offset) scales_[stride_] = block.offset;
     if (format_.groups() > 1) pack_fields(block);
     for (size_t run = 0; run < format_.block_size / run_size; ++run) {
-      pack_run(block.quants + run * run_size, planes_ + run * format_.bits * stride_);
+      pack_run(block.quants + run * run_size, planes_ + run * stride_);
     }
   }
 
@@ -86,7 +87,8 @@ class BlockRow {
       if (format_.has_offset) {
         packed = (block.group_offsets[7] >> 2 * word & 3U) << 30;
         for (size_t i = 0, index = 5 * word; i < 5; ++i, ++index) {
-          packed |= static_cast<uint32_t>(index < 8 ? block.group_scales[index] : block.group_offsets[index - 8]) << 6 * i;
+          packed |= static_cast<uint32_t>(index < 8 ? block.group_scales[index] : block.group_offsets[index - 8])
+                    << 6 * i;
         }
       }
       fields_[word * stride_] = packed;
@@ -103,40 +105,49 @@ class BlockRow {
   void pack_run(const uint8_t* quants, uint32_t* planes) const {
     const auto word = [quants](size_t index) { return read<uint32_t>(quants + 4 * index); };
     if (format_.bits == 8) {
-      for (size_t i = 0; i < run_words; ++i) planes[i * stride_] = word(i) ^ sign_bits;
+      for (size_t i = 0; i < run_words; ++i) planes[i * plane_stride_] = word(i) ^ sign_bits;
       return;
     }
-    for (size_t i = 0; i < 4; ++i) planes[i * stride_] = (word(2 * i) & nibbles) | (word(2 * i + 1) & nibbles) << 4;
+    for (size_t i = 0; i < 4; ++i)
+      planes[i * plane_stride_] = (word(2 * i) & nibbles) | (word(2 * i + 1) & nibbles) << 4;
     const unsigned high_bits = format_.bits - 4;
     const uint32_t mask = high_mask();
     for (size_t plane = 0, next = 0; plane < high_bits; ++plane) {
       uint32_t high = 0;
       for (unsigned bit = 0; bit < 8; bit += high_bits) high |= (word(next++) >> 4 & mask) << bit;
-      planes[(4 + plane) * stride_] = high;
+      planes[(4 + plane) * plane_stride_] = high;
     }
   }
 
   /// Quants 4 * index to 4 * index + 3 of the block, unsigned.
   uint32_t quants(size_t index) const {
-    const uint32_t* planes = planes_ + index / run_words * format_.bits * stride_;
+    const uint32_t* planes = planes_ + index / run_words * stride_;
     const size_t word = index % run_words;
-    if (format_.bits == 8) return planes[word * stride_] ^ sign_bits;
-    const uint32_t low = planes[word / 2 * stride_] >> word % 2 * 4 & nibbles;
+    if (format_.bits == 8) return planes[word * plane_stride_] ^ sign_bits;
+    const uint32_t low = planes[word / 2 * plane_stride_] >> word % 2 * 4 & nibbles;
     const size_t bit = word * (format_.bits - 4);
-    return format_.bits == 4 ? low : low | (planes[(4 + bit / 8) * stride_] >> bit % 8 & high_mask()) << 4;
+    return format_.bits == 4 ? low : low | (planes[(4 + bit / 8) * plane_stride_] >> bit % 8 & high_mask()) << 4;
   }
 
   IntegerFormat format_;
-  size_t stride_;
+  size_t stride_;  ///< from one of the row's fields or runs to the next
+  size_t plane_stride_;
   uint16_t* scales_;
   uint32_t* fields_;
   uint32_t* planes_;
 };
 
-template <typename Element>
-void scatter(const std::byte* stored, size_t count, Element* out, size_t stride) {
-  for (size_t i = 0; i < count; ++i) out[i * stride] = read<Element>(stored + i * sizeof(Element));
+std::byte* column_at(const Strip& strip, size_t column) {
+  return strip.first + column % float_streams * strip.stream_stride + column / float_streams * strip.column_stride;
 }
+
+template <size_t Bytes>
+void scatter(const std::byte* stored, size_t columns, Strip strip, size_t position) {
+  for (size_t i = 0; i < columns; ++i) std::memcpy(column_at(strip, i) + position * Bytes, stored + i * Bytes, Bytes);
+}
+
+/// Keeps streams whose length is a power of two out of each other's cache sets.
+constexpr size_t stream_gap = 7 * cache_line_bytes;
 
 }  // namespace
 
@@ -153,16 +164,32 @@ PackedMatrix::PackedMatrix(const kit::Constant& constant, const Kernels& kernels
       strip_rows_(kernels.strip_rows),
       rows_(constant.rows()),
       width_(constant.width()),
-      row_bytes_(bytes_of(width_)) {}
+      row_bytes_(bytes_of(width_)),
+      padded_width_(round_up(width_, float_streams)),
+      streams_(is_integer() ? integer_format_->bits : float_streams),
+      stream_stride_(round_up(stream_bytes(round_up(rows_, strip_rows_) * padded_width_), cache_line_bytes) +
+                     stream_gap) {}
 
-size_t PackedMatrix::bytes() const { return round_up(round_up(rows_, strip_rows_) * row_bytes_, cache_line_bytes); }
+size_t PackedMatrix::stream_bytes(size_t weights) const {
+  return is_integer() ? weights / 8 : weights / float_streams * encoding_->block_bytes;
+}
 
-std::byte* PackedMatrix::strip_at(size_t row, size_t column) const {
+size_t PackedMatrix::header_bytes(size_t weights) const {
+  return is_integer() ? weights / integer_format_->block_size * integer_format_->header_bytes() : 0;
+}
+
+size_t PackedMatrix::bytes() const {
+  return streams_ * stream_stride_ + round_up(header_bytes(round_up(rows_, strip_rows_) * width_), cache_line_bytes);
+}
+
+Strip PackedMatrix::strip_at(size_t row, size_t column) const {
   const size_t band = row / band_rows * band_rows;
   const size_t strip_mask = ~(strip_rows_ - 1);
   const size_t rows_in_band = std::min(band_rows, (rows_ - band + strip_rows_ - 1) & strip_mask);
-  return data_ + band * row_bytes_ + rows_in_band * bytes_of(column) +
-         ((row - band) & strip_mask) * bytes_of(std::min(kernels_->slab, width_ - column));
+  const size_t weights_before = band * padded_width_ + rows_in_band * column +
+                                ((row - band) & strip_mask) * std::min(kernels_->slab, padded_width_ - column);
+  return {data_ + stream_bytes(weights_before), stream_stride_, strip_rows_ * encoding_->block_bytes,
+          data_ + streams_ * stream_stride_ + header_bytes(weights_before)};
 }
 
 void PackedMatrix::pack(Range rows, const std::byte* stored) const {
@@ -174,20 +201,18 @@ void PackedMatrix::pack(Range rows, const std::byte* stored) const {
   }
 }
 
-void PackedMatrix::pack_strip(const std::byte* stored, size_t rows, size_t columns, std::byte* strip) const {
-  const size_t bytes = bytes_of(columns);
+void PackedMatrix::pack_strip(const std::byte* stored, size_t rows, size_t columns, const Strip& strip) const {
+  const size_t blocks = columns / encoding_->block_size;
   for (size_t row = 0; row < rows; ++row, stored += row_bytes_) {
-    if (is_integer()) {
-      kit::IntegerBlock block;
-      for (size_t at = 0; at < bytes; at += encoding_->block_bytes) {
-        encoding_->unpack(stored + at, block);
-        BlockRow(*integer_format_, strip + at * strip_rows_, row, strip_rows_).pack(block);
-      }
-    } else if (float_format_ == FloatFormat::f32) {
-      scatter(stored, columns, reinterpret_cast<float*>(strip) + row, strip_rows_);
-    } else {
+    if (!is_integer()) {
       const size_t position = float_position(float_format_, row, strip_rows_);
-      scatter(stored, columns, reinterpret_cast<uint16_t*>(strip) + position, strip_rows_);
+      (float_format_ == FloatFormat::f32 ? scatter<4> : scatter<2>)(stored, columns, strip, position);
+      continue;
+    }
+    kit::IntegerBlock unpacked;
+    for (size_t block = 0; block < blocks; ++block) {
+      encoding_->unpack(stored + block * encoding_->block_bytes, unpacked);
+      BlockRow(*integer_format_, strip, strip_rows_, block, row).pack(unpacked);
     }
   }
 }
@@ -195,16 +220,14 @@ void PackedMatrix::pack_strip(const std::byte* stored, size_t rows, size_t colum
 void PackedMatrix::decode(size_t row, Range columns, float* out) const {
   const size_t position = float_position(float_format_, row % strip_rows_, strip_rows_);
   for (size_t first = columns.begin; first < columns.end; first += kernels_->slab) {
-    std::byte* block = strip_at(row, first);
-    const size_t end = std::min(first + kernels_->slab, columns.end);
-    for (size_t column = first; column < end; column += encoding_->block_size) {
+    const Strip strip = strip_at(row, first);
+    const size_t blocks = divide_up(std::min(kernels_->slab, columns.end - first), encoding_->block_size);
+    for (size_t block = 0; block < blocks; ++block, out += encoding_->block_size) {
       if (is_integer()) {
-        BlockRow(*integer_format_, block, position, strip_rows_).decode(out);
+        BlockRow(*integer_format_, strip, strip_rows_, block, position).decode(out);
       } else {
-        encoding_->decode(block + position * encoding_->block_bytes, 1, out);
+        encoding_->decode(column_at(strip, block) + position * encoding_->block_bytes, 1, out);
       }
-      block += encoding_->block_bytes * strip_rows_;
-      out += encoding_->block_size;
     }
   }
 }

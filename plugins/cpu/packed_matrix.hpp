@@ -7,9 +7,9 @@
 
 namespace engine::cpu {
 
-/// A weight matrix as the kernels read it: [band][slab][strip], each strip as layout.hpp says. That is the order in
-/// which a product walks it. It holds the file's values exactly, in the file's size but for zero rows that fill the
-/// last strip. A view: it does not own its memory.
+/// A weight matrix as the kernels read it: [band][slab][strip], in each of the streams of layout.hpp. That is the
+/// order in which a product walks it. It holds the file's values exactly, in the file's size but for the zeros that
+/// fill the last strip and a few cache lines between streams. A view: it does not own its memory.
 class PackedMatrix {
  public:
   static bool can_pack(const kit::Encoding& encoding);
@@ -30,13 +30,16 @@ class PackedMatrix {
   void pack(Range rows, const std::byte* stored) const;
 
   /// The strip that holds `row`, in the slab that starts at `column`.
-  std::byte* strip_at(size_t row, size_t column) const;
+  Strip strip_at(size_t row, size_t column) const;
 
   /// Decodes part of a row that starts a slab.
   void decode(size_t row, Range columns, float* out) const;
 
  private:
-  void pack_strip(const std::byte* stored, size_t rows, size_t columns, std::byte* strip) const;
+  void pack_strip(const std::byte* stored, size_t rows, size_t columns, const Strip& strip) const;
+  /// What so many weights take in each stream, and in the headers.
+  size_t stream_bytes(size_t weights) const;
+  size_t header_bytes(size_t weights) const;
   size_t bytes_of(size_t columns) const { return encoding_->row_bytes(columns); }
 
   const kit::Encoding* encoding_;
@@ -47,6 +50,9 @@ class PackedMatrix {
   size_t rows_;
   size_t width_;
   size_t row_bytes_;
+  size_t padded_width_;
+  size_t streams_;
+  size_t stream_stride_;
   std::byte* data_ = nullptr;
 };
 

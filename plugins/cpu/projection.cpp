@@ -35,7 +35,11 @@ class ProjectionRun {
     std::byte* free = workspace.shared;
     for (const kit::Product& product : projection.products) {
       const PackedMatrix& matrix = frame.matrix(product.weight);
-      Part part = {&matrix, &kernels_for(matrix, projection.exact, kernels_), free, true, frame.floats(product.bias),
+      Part part = {&matrix,
+                   &kernels_for(matrix, projection.exact, kernels_),
+                   free,
+                   true,
+                   frame.floats(product.bias),
                    frame.floats(projection.finish == kit::Finish::store ? product.output : projection.output)};
       for (const Part& earlier : parts()) {
         if (earlier.kernels->prepare != part.kernels->prepare) continue;
@@ -105,14 +109,14 @@ class ProjectionRun {
   }
 
   /// A strip of integer weights as f32, for a product that may not round its activations.
-  const std::byte* decode_strip(const PackedMatrix& matrix, size_t first_row, Range columns, float* strip) const {
+  Strip decode_strip(const PackedMatrix& matrix, size_t first_row, Range columns, float* strip) const {
     std::array<float, integer_slab> row = {};
     const size_t skipped = columns.begin % integer_slab;
     for (size_t i = 0; i < kernels_.strip_rows; ++i) {
       matrix.decode(first_row + i, {columns.begin - skipped, columns.end}, row.data());
       for (size_t j = 0; j < columns.end - columns.begin; ++j) strip[j * kernels_.strip_rows + i] = row[skipped + j];
     }
-    return reinterpret_cast<const std::byte*>(strip);
+    return plain_strip(reinterpret_cast<std::byte*>(strip), kernels_.strip_rows * sizeof(float));
   }
 
   /// sums[token][band_rows] = bias + weights * activations
@@ -127,8 +131,8 @@ class ProjectionRun {
     for (size_t column = 0, slot = patch.tokens.begin; column < width_; column += kernels.slab, slot += tokens_) {
       const size_t columns = std::min(kernels.slab, width_ - column);
       for (size_t row = patch.rows.begin; row < patch.rows.end; row += kernels_.strip_rows) {
-        const std::byte* strip = packed ? part.matrix->strip_at(row, column)
-                                        : decode_strip(*part.matrix, row, {column, column + columns}, decoded);
+        const Strip strip = packed ? part.matrix->strip_at(row, column)
+                                   : decode_strip(*part.matrix, row, {column, column + columns}, decoded);
         kernels.multiply({strip, part.activations + slot * kernels.token_bytes, columns, tokens,
                           sums + (row - patch.rows.begin), band_rows});
       }

@@ -29,9 +29,8 @@ class ThreadPool {
   /// Calls job(index, thread) for each index below `count`. If a job throws, the rest are dropped and so does `run`.
   template <typename Job>
   void run(size_t count, const Job& job) {
-    run_round(count, &job, [](const void* self, size_t index, unsigned thread) {
-      (*static_cast<const Job*>(self))(index, thread);
-    });
+    run_round(count, &job,
+              [](const void* self, size_t index, unsigned thread) { (*static_cast<const Job*>(self))(index, thread); });
   }
 
   /// The same for small jobs, `grain` at a time. No more than that stay on the calling thread.

@@ -68,7 +68,8 @@ Tier choose_tier(const std::vector<Tier>& tiers, const std::optional<std::string
     append(known, tier.name);
     if (tier.name != *name) continue;
     if (tier.missing.empty()) return tier;
-    throw kit::Error(ENGINE_REASON_INVALID_OPTION, "tier " + tier.name + " cannot run: this machine lacks " + tier.missing,
+    throw kit::Error(ENGINE_REASON_INVALID_OPTION,
+                     "tier " + tier.name + " cannot run: this machine lacks " + tier.missing,
                      "Use tier=" + best.name + ", or leave the option out.");
   }
   throw kit::Error(ENGINE_REASON_INVALID_OPTION, "there is no tier '" + *name + "'", "Use one of " + known + ".");

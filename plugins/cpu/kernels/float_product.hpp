@@ -33,19 +33,23 @@ struct FloatProduct {
   template <size_t Tokens>
   static void tile(const StripProduct& product, size_t first_token) {
     // An FMA unit needs several sums in flight, so few tokens keep a set for each column of a step.
-    constexpr size_t step = 4;
+    constexpr size_t step = float_streams;
     constexpr size_t sets = Tokens < 4 ? step / Tokens : 1;
     Floats sums[sets][Tokens][strip_vectors] = {};
 
-    const std::byte* column = product.weights;
+    const std::byte* column = product.weights.first;
+    const size_t streams = product.weights.stream_stride;
+    const size_t advance = product.weights.column_stride;
     const float* activations = reinterpret_cast<const float*>(product.activations) + first_token * float_stride;
     size_t left = product.columns;
-    for (; left >= step; left -= step, column += step * column_bytes, activations += step) {
-      prefetch_ahead<step * column_bytes>(column);
+    for (; left >= step; left -= step, column += advance, activations += step) {
       ENGINE_UNROLL
-      for (size_t i = 0; i < step; ++i) add_column(column + i * column_bytes, activations + i, sums[i % sets]);
+      for (size_t i = 0; i < step; ++i) {
+        prefetch<column_bytes>(column + i * streams + prefetch_distance / column_bytes * advance);
+        add_column(column + i * streams, activations + i, sums[i % sets]);
+      }
     }
-    for (; left > 0; --left, column += column_bytes, ++activations) add_column(column, activations, sums[0]);
+    for (; left > 0; --left, column += streams, ++activations) add_column(column, activations, sums[0]);
 
     const size_t stride = product.sum_stride;
     float* out = product.sums + first_token * stride;

@@ -19,10 +19,8 @@ struct IntegerProduct {
   static constexpr size_t run_groups = run_size / format.group_size;
   static constexpr size_t group_words = format.group_size / 4;
   static constexpr size_t fields_at = format.fields_at() * strip_rows;
-  static constexpr size_t planes_at = format.planes_at() * strip_rows;
-  static constexpr size_t block_bytes = format.block_bytes() * strip_rows;
+  static constexpr size_t header_bytes = format.header_bytes() * strip_rows;
   static constexpr size_t plane_bytes = 4 * strip_rows;
-  static constexpr size_t run_bytes = bits * plane_bytes;
 
   /// What the products take off each quant. Besides a zero point, it lets a group of 5-bit quants sum in 16 bits.
   static constexpr int centre = (bits == 4 && has_offset) || (bits == 8 && !unsigned_bytes) ? 0 : 1 << (bits - 1);
@@ -35,16 +33,17 @@ struct IntegerProduct {
 
   struct PackedRun {
     const std::byte* planes;
+    size_t stride;
 
     ENGINE_INLINE Ints quants(size_t word, size_t vector) const {
       const std::byte* first = planes + vector * vector_bytes;
       if constexpr (bits == 8) {
-        return as<Ints>(load<Words>(first + word * plane_bytes) ^ (unsigned_bytes ? 0x80808080 : 0));
+        return as<Ints>(load<Words>(first + word * stride) ^ (unsigned_bytes ? 0x80808080 : 0));
       }
-      Words quants = load<Words>(first + word / 2 * plane_bytes) >> (word % 2 * 4) & 0x0F0F0F0F;
+      Words quants = load<Words>(first + word / 2 * stride) >> (word % 2 * 4) & 0x0F0F0F0F;
       if constexpr (bits == 5 || bits == 6) {
         const size_t bit = word * (bits - 4);
-        const auto high = load<Words>(first + (4 + bit / 8) * plane_bytes);
+        const auto high = load<Words>(first + (4 + bit / 8) * stride);
         quants |= (bit % 8 < 4 ? high << (4 - bit % 8) : high >> (bit % 8 - 4)) & (bits == 5 ? 0x10101010 : 0x30303030);
       }
       return as<Ints>(quants);
@@ -71,13 +70,13 @@ struct IntegerProduct {
                               load<Words>(fields + 2 * plane_bytes) >> 30 << 4));
   }
 
-  ENGINE_INLINE static void unpack_groups(const std::byte* block, Group* groups) {
+  ENGINE_INLINE static void unpack_groups(const std::byte* header, Group* groups) {
     ENGINE_UNROLL
     for (size_t vector = 0; vector < strip_vectors; ++vector) {
-      const std::byte* fields = block + fields_at + vector * vector_bytes;
-      const Floats block_scale = widen(load<Halves>(block + vector * sizeof(Halves)));
+      const std::byte* fields = header + fields_at + vector * vector_bytes;
+      const Floats block_scale = widen(load<Halves>(header + vector * sizeof(Halves)));
       const Floats block_offset =
-          has_offset ? widen(load<Halves>(block + (strip_vectors + vector) * sizeof(Halves))) : Floats{};
+          has_offset ? widen(load<Halves>(header + (strip_vectors + vector) * sizeof(Halves))) : Floats{};
       ENGINE_UNROLL
       for (size_t group = 0; group < block_groups; ++group) {
         const Floats scale = block_groups == 1 ? block_scale : block_scale * group_field(fields, group);
@@ -94,16 +93,19 @@ struct IntegerProduct {
   /// Calls visit(index, run, its groups) for each run of the packed weights.
   template <typename Visit>
   ENGINE_INLINE static void for_each_run(const StripProduct& product, Visit visit) {
-    const std::byte* block = product.weights;
+    const std::byte* header = product.weights.headers;
+    PackedRun packed = {product.weights.first, product.weights.stream_stride};
     const size_t runs = product.columns / run_size;
-    for (size_t first = 0; first < runs; first += block_runs, block += block_bytes) {
+    for (size_t first = 0; first < runs; first += block_runs, header += header_bytes) {
       Group groups[block_groups];
-      prefetch_ahead<planes_at>(block);
-      unpack_groups(block, groups);
-      for (size_t run = 0; run < block_runs; ++run) {
-        const std::byte* planes = block + planes_at + run * run_bytes;
-        prefetch_ahead<run_bytes>(planes);
-        visit(first + run, PackedRun{planes}, groups + run * run_groups);
+      prefetch<header_bytes>(header + prefetch_distance);
+      unpack_groups(header, groups);
+      for (size_t run = 0; run < block_runs; ++run, packed.planes += plane_bytes) {
+        ENGINE_UNROLL
+        for (size_t plane = 0; plane < bits; ++plane) {
+          prefetch<plane_bytes>(packed.planes + plane * packed.stride + prefetch_distance);
+        }
+        visit(first + run, packed, groups + run * run_groups);
       }
     }
   }

@@ -7,7 +7,7 @@ namespace engine::cpu {
 
 /// sums[token][row] += weights[row][column] * activations[token][column], for one strip and at most one slab.
 struct StripProduct {
-  const std::byte* weights;
+  Strip weights;
   const std::byte* activations;
   size_t columns;
   size_t tokens;

@@ -84,12 +84,14 @@ ENGINE_INLINE Floats exponential(Floats x) {
   return x < -64.0F ? Floats{} : series * as<Floats>((as<Words>(shifted) + 127) << 23);
 }
 
-/// Weights are read once and in order, and one core cannot keep enough loads in flight without being told.
+/// How far to prefetch in each stream of a matrix. On a Zen 3, twice as far or not at all lost a sixth of the
+/// bandwidth.
+constexpr size_t prefetch_distance = 16 * vector_bytes;
+
 template <size_t Bytes>
-ENGINE_INLINE void prefetch_ahead(const std::byte* reading) {
-  constexpr size_t distance = 2048;
+ENGINE_INLINE void prefetch(const std::byte* first) {
   ENGINE_UNROLL
-  for (size_t at = 0; at < Bytes; at += cache_line) __builtin_prefetch(reading + distance + at);
+  for (size_t at = 0; at < Bytes; at += cache_line) __builtin_prefetch(first + at);
 }
 
 }  // namespace

@@ -66,8 +66,8 @@ TEST_P(TierKernels, PackingKeepsEveryWeightInTheSizeOfTheFile) {
     std::vector<float> decoded(rows * width);
     for (size_t row = 0; row < rows; ++row) packed.matrix.decode(row, {0, width}, &decoded[row * width]);
     EXPECT_TRUE(decoded == packed.weights) << encoding.name;
-    EXPECT_EQ(PackedMatrix({"w", std::string(encoding.name), {96, 512}}, *kernels_).bytes(),
-              96 * encoding.row_bytes(512));
+    const PackedMatrix large({"w", std::string(encoding.name), {4096, 4096}}, *kernels_);
+    EXPECT_LT(large.bytes(), 4096 * encoding.row_bytes(4096) + 4096) << encoding.name;
   }
 }
 
