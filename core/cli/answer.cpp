@@ -41,7 +41,7 @@ std::string closing_line(const LoadedModel& model, const Completion& completion)
   const char* ending = completion.finish_reason == FinishReason::cancelled ? ", interrupted"
                        : completion.finish_reason == FinishReason::length  ? ", cut at the limit"
                                                                            : "";
-  return format("{}: {} prompt tokens{}{}, {} generated{}{}", describe_device(model), completion.prompt_tokens, cached,
+  return format("{}: {} prompt tokens{}{}, {} generated{}{}", describe_model(model), completion.prompt_tokens, cached,
                 at_speed(completion.prefill_tokens_per_second), completion.tokens.size(),
                 at_speed(completion.decode_tokens_per_second), ending);
 }

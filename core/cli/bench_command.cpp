@@ -65,9 +65,8 @@ class BenchCommand : public Command {
   }
 
   static void print_heading(const LoadedModel& model) {
-    print(format("{}, {} on {}\ndevice started in {:.2f} s, model loaded in {:.2f} s\n\n",
-                 printable(model.network().name), format_bytes(model.network().weight_bytes), describe_device(model),
-                 model.start_seconds(), model.load_seconds()));
+    print(format("{}\ndevice started in {:.2f} s, {} loaded in {:.2f} s\n\n", describe_model(model),
+                 model.start_seconds(), format_bytes(model.network().weight_bytes), model.load_seconds()));
     print("test      tokens   depth  batch    tokens/s   spread     GB/s\n");
   }
 

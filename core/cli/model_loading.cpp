@@ -24,8 +24,8 @@ LoadedModel load_model(OpenModel model, const BackendFlags& flags, const GlobalF
   return {std::move(model), {backend_request(flags, global), workload, prompt_tokens, show}};
 }
 
-std::string describe_device(const LoadedModel& model) {
-  return printable(format("{} ({})", model.device().id(), model.device().device().name));
+std::string describe_model(const LoadedModel& model) {
+  return printable(format("{} on {} ({})", model.network().name, model.device().id(), model.device().device().name));
 }
 
 Json result_json(const LoadedModel& model) {

@@ -11,8 +11,8 @@ namespace engine::cli {
 LoadedModel load_model(OpenModel model, const BackendFlags& flags, const GlobalFlags& global, Workload workload = {},
                        size_t prompt_tokens = 0);
 
-/// "cuda:0 (NVIDIA H100)"
-std::string describe_device(const LoadedModel& model);
+/// "Llama 3.2 1B on cuda:0 (NVIDIA H100)"
+std::string describe_model(const LoadedModel& model);
 
 /// The members that every command's result starts with.
 Json result_json(const LoadedModel& model);

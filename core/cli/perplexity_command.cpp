@@ -75,8 +75,8 @@ class PerplexityCommand : public Command {
     if (global.json) {
       print_json(quality_json(model, chunks.size(), quality));
     } else {
-      log::info("scored {} tokens in {} chunks of {} on {}", quality.scored_tokens, chunks.size(), length,
-                describe_device(model));
+      log::info("scored {} tokens in {} chunks of {} with {}", quality.scored_tokens, chunks.size(), length,
+                describe_model(model));
       print_quality(quality);
     }
     return 0;

@@ -112,8 +112,7 @@ class RunCommand : public Command {
   }
 
   void chat(LoadedModel& model, const GlobalFlags& global) {
-    log::info("{} on {}, with a context of {} tokens", printable(model.network().name), describe_device(model),
-              model.context());
+    log::info("{}, with a context of {} tokens", describe_model(model), model.context());
     log::info("Ctrl-C stops an answer, /clear starts afresh, Ctrl-D or /exit leaves.");
     const os::InterruptCatcher catcher;
     const os::LineReader reader(ENGINE_LINE_EDITING != 0);

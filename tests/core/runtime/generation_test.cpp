@@ -1,0 +1,181 @@
+#include "core/runtime/generation.hpp"
+
+#include <gtest/gtest.h>
+
+#include <engine/kit/reference.hpp>
+
+#include "core/base/error.hpp"
+#include "core/runtime/loaded_model.hpp"
+#include "core/runtime/perplexity.hpp"
+#include "core/text/utf8.hpp"
+#include "tests/core/runtime/fake_executor.hpp"
+#include "tests/support/files.hpp"
+
+namespace engine::testing {
+namespace {
+
+const OpenModel& demo() {
+  static const OpenModel model = OpenModel::open(source_folder() / "models/demo.gguf");
+  return model;
+}
+
+TEST(StopStrings, CutAtTheSamePlaceHoweverTheTextIsDivided) {
+  struct Case {
+    std::string text;
+    std::vector<std::string> stops;
+    std::string kept;
+  };
+  for (const auto& [text, stops, kept] : std::vector<Case>{{"one END two", {"END"}, "one "},
+                                                           {"aaab", {"aab"}, "a"},
+                                                           {"almost EN", {"END"}, "almost EN"},
+                                                           {"xabcd", {"abcd", "bc"}, "xa"},
+                                                           {"xabc", {"bc", "abc"}, "x"},
+                                                           {"END", {"END"}, ""},
+                                                           {"free", {}, "free"}}) {
+    for (size_t piece = 1; piece <= text.size(); ++piece) {
+      StopStrings filter(stops);
+      std::string output;
+      for (size_t at = 0; at < text.size(); at += piece) output += filter.push(text.substr(at, piece));
+      EXPECT_EQ(output + filter.finish(), kept) << text << " in pieces of " << piece;
+      EXPECT_EQ(filter.matched(), kept != text);
+    }
+  }
+}
+
+TEST(StopStrings, HoldBackOnlyWhatMightMatch) {
+  StopStrings filter({"END"});
+  EXPECT_EQ(filter.push("the EN"), "the ");
+  EXPECT_EQ(filter.push("GINE"), "ENGIN");
+  EXPECT_THROW(StopStrings({""}), Error);
+  EXPECT_THROW(StopStrings({"\xC3"}), Error);
+}
+
+TEST(Sampler, RepetitionCoversThePromptAndTheOtherPenaltiesOnlyTheAnswer) {
+  Sampler sampler({.repetition_penalty = 2, .frequency_penalty = 0.25F, .presence_penalty = 1}, {{5, 6, 5}});
+  for (const Token token : {6, 7, 7}) sampler.accept(token);
+  std::map<uint32_t, std::pair<float, float>> found;
+  for (const auto& [token, factor, offset] : sampler.row(6).adjustments) found[token] = {factor, offset};
+  EXPECT_EQ(found, (decltype(found){{5, {2, 0}}, {6, {2, -1.25F}}, {7, {2, -1.5F}}}));
+  EXPECT_EQ(sampler.row(6).adjustments.size(), 3U);
+}
+
+TEST(Sampler, TheUserBeatsTheModelAndOurFilterStepsAside) {
+  const SamplingSettings settings = resolve_sampling({.temperature = 0.5F}, {.temperature = 1.5F, .top_k = 20});
+  EXPECT_EQ(settings.temperature, 0.5F);
+  EXPECT_EQ(settings.top_k, 20U);
+  EXPECT_EQ(settings.min_p, 0);
+  EXPECT_GT(resolve_sampling({}, {}).min_p, 0);
+  EXPECT_THROW(resolve_sampling({.top_p = 1.5F}, {}), Error);
+  EXPECT_THROW(resolve_sampling({}, {.repetition_penalty = 0.0F}), Error);
+}
+
+/// A model that says a text, a token at a time, and then its end token.
+class Recital {
+ public:
+  explicit Recital(std::string_view text, uint32_t context = 64)
+      : script(demo().tokenizer.encode(text, {.add_special = false})),
+        capacity_{{{8, 1, 1}, context, 64}, 1, 1, demo().network.vocabulary_size} {}
+
+  Completion run(GenerationRequest request, size_t most_pieces = SIZE_MAX) {
+    FakeExecutor executor(capacity_, true);
+    executor.model = [&](std::span<const Token> tokens, uint32_t size) {
+      std::vector<float> logits(size);
+      logits[tokens.size() <= script.size() ? script[tokens.size() - 1] : *demo().tokenizer.eos()] = 1;
+      return logits;
+    };
+    Scheduler scheduler(executor, capacity_);
+    request.prompt = {0};
+    pieces.clear();
+    return generate(scheduler, demo().tokenizer, request, [&](std::string_view piece) {
+      pieces.emplace_back(piece);
+      return pieces.size() < most_pieces;
+    });
+  }
+
+  std::vector<Token> script;
+  std::vector<std::string> pieces;
+
+ private:
+  Capacity capacity_;
+};
+
+TEST(Generation, StreamsWholeCharactersUpToTheEndToken) {
+  Recital recital("a 😀 語");
+  const Completion completion = recital.run({});
+  EXPECT_EQ(completion.text, "a 😀 語");
+  EXPECT_EQ(completion.tokens, recital.script);
+  EXPECT_EQ(completion.finish_reason, FinishReason::stop);
+  EXPECT_EQ(join(recital.pieces, ""), completion.text);
+  EXPECT_GT(recital.script.size(), 5U) << "no character was split between tokens";
+  for (const std::string& piece : recital.pieces) EXPECT_NO_THROW(utf8::require_valid(piece, "a piece"));
+}
+
+TEST(Generation, ACharacterThatIsCutShortIsMarked) { EXPECT_EQ(Recital("😀").run({.max_tokens = 2}).text, "\uFFFD"); }
+
+TEST(Generation, AStopStringSpansTokensAndAnUnfinishedOneIsGivenBack) {
+  Recital recital("one two three");
+  EXPECT_EQ(recital.run({.stop_strings = {"o thr"}}).text, "one tw");
+  EXPECT_EQ(join(recital.pieces, ""), "one tw");
+  EXPECT_EQ(recital.run({.stop_strings = {"three four"}}).text, "one two three");
+}
+
+TEST(Generation, SaysWhatEndedIt) {
+  Recital recital("one two three four five six", 5);
+  const Completion limited = recital.run({.max_tokens = 4});
+  EXPECT_EQ(limited.finish_reason, FinishReason::length);
+  EXPECT_FALSE(limited.context_full);
+  const Completion full = recital.run({.max_tokens = 5});
+  EXPECT_EQ(full.tokens, limited.tokens);
+  EXPECT_TRUE(full.context_full);
+  const Completion cancelled = recital.run({}, 2);
+  EXPECT_EQ(cancelled.finish_reason, FinishReason::cancelled);
+  EXPECT_EQ(cancelled.tokens.size(), 2U);
+}
+
+/// 1,000 bytes of weights, and a byte for each token of cache and of context.
+struct Budgeted : kit::ReferenceBackend {
+  kit::Plan plan(const kit::Model&, const kit::Limits& limits) override {
+    return {.weight_bytes = 1000, .scratch_bytes = limits.context, .page_bytes = {limits.page_size}};
+  }
+};
+
+Capacity capacity_with(uint64_t free_bytes, const Workload& workload = {}, uint32_t page_sizes = 0) {
+  Budgeted backend;
+  return choose_capacity(demo().network, backend,
+                         {.total_bytes = 1 << 20, .free_bytes = free_bytes, .page_sizes = page_sizes}, workload);
+}
+
+TEST(Capacity, TheDefaultContextIsTheLargestThatFits) {
+  EXPECT_EQ(capacity_with(1 << 20).limits.context, demo().network.trained_context);
+  EXPECT_EQ(capacity_with(1 << 20).pages, demo().network.trained_context / 64);
+  EXPECT_EQ(capacity_with(1700).limits.context, 256U);
+  EXPECT_EQ(capacity_with(1700, {.context = 320}).limits.context, 320U);
+  EXPECT_THROW(capacity_with(1700, {.context = 400}), Error);
+  EXPECT_THROW(capacity_with(900), Error);
+  EXPECT_THROW(capacity_with(1 << 20, {.context = demo().network.trained_context + 1}), Error);
+}
+
+TEST(Capacity, PagesHold64TokensOrTheNearestOnOffer) {
+  for (const auto& [offered, chosen] : {std::pair{16U | 64 | 256, 64U}, {16 | 32, 32}, {128 | 256, 128}}) {
+    EXPECT_EQ(capacity_with(1 << 20, {}, offered).limits.page_size, chosen);
+  }
+}
+
+TEST(Perplexity, AModelThatKnowsNothingScoresItsVocabularyAndIsFarFromTheReference) {
+  const uint32_t size = demo().network.vocabulary_size;
+  const Capacity capacity{{{8, 8, 2}, 16, 8}, 4, 1, size};
+  FakeExecutor executor(capacity, false);
+  executor.model = [](std::span<const Token>, uint32_t width) { return std::vector<float>(width); };
+  Scheduler scheduler(executor, capacity);
+  const auto chunks = cut_into_chunks(demo().tokenizer, read_file(source_folder() / "models/held_out.txt"), 16, 3);
+  const Quality quality = measure_quality(scheduler, chunks, {.batch = 2, .reference = &demo().network});
+  EXPECT_EQ(quality.scored_tokens, 3 * 7U);
+  EXPECT_NEAR(quality.perplexity, size, 1e-6);
+  EXPECT_LT(quality.reference->perplexity, size / 4);
+  EXPECT_GT(quality.reference->mean_kl, 1);
+  EXPECT_LT(quality.reference->top1_agreement, 0.1);
+  EXPECT_NEAR(quality.reference->max_relative_error, 1, 1e-6);
+}
+
+}  // namespace
+}  // namespace engine::testing
