@@ -1,9 +1,9 @@
 // A whole attention block for sequences of one new token each: norms, rotation, the cache write and attention. Bound by
 // latency at short contexts, and by reading the cache, once for all the heads of a group, at long ones.
 //
-// The grid is (splits, KV heads, sequences). Each of a block's WARPS warps streams tiles of 16 old keys and values
-// through a ring of STAGES, and starts to before the projection has ended. The new token joins when the warps' results
-// are merged. If a sequence is long enough for several splits, the last block to finish merges theirs.
+// A block takes one split of one KV head of one sequence. Each of a block's WARPS warps streams tiles of 16 old keys
+// and values through a ring of STAGES, and starts to before the projection has ended. The new token joins when the
+// warps' results are merged. If a sequence is long enough for several splits, the last block to finish merges theirs.
 #include "attention_tiles.cuh"
 
 constexpr int warps = WARPS, stages = STAGES, tile_keys = 16;
@@ -22,9 +22,8 @@ struct NewToken {
 };
 
 INLINE void prepare_token(const AttentionParameters& p, const CachedHead& cached, const RotationTables& tables,
-                          bool appends, NewToken& token) {
+                          int kv_head, bool appends, NewToken& token) {
   const int group = p.heads / p.kv_heads;
-  const u64 kv_head = u64(blockIdx.z) * p.kv_heads + blockIdx.y;
   for (int task = warp_index(); task < group + (appends ? 2 : 0); task += warps) {
     if (task < group) {
       prepare_head(p.query, kv_head * group + task, tables.query,
@@ -50,18 +49,22 @@ INLINE void score_token(const AttentionParameters& p, NewToken& token) {
   }
 }
 
-KERNEL(warps* warp_size, 1) attend(const __grid_constant__ AttentionParameters p) {
+// Up to heads of 128, 128 registers a thread let a block of the next product share the multiprocessor.
+KERNEL(256, value_size <= 128 ? 2 : 1) attend(const __grid_constant__ AttentionParameters p) {
   extern __shared__ __align__(16) u8 shared[];
   __shared__ RotationTables tables;
   __shared__ NewToken token;
   __shared__ float2 warp_totals[warps][16];
   let_next_kernel_start();
 
-  const int warp = warp_index(), lane = lane_index(), split = blockIdx.x, group = p.heads / p.kv_heads;
-  const CachedHead cached(p, p.sequences[blockIdx.z], blockIdx.y);
+  const int warp = warp_index(), lane = lane_index(), group = p.heads / p.kv_heads;
+  const int split = blockIdx.x % p.splits, kv_head = blockIdx.x / p.splits;  // counted over all sequences
+  const int sequence = kv_head / p.kv_heads, first_head = kv_head % p.kv_heads * group;
+  if (sequence >= p.sequence_count) return wait_for_earlier_kernels();
+  const CachedHead cached(p, p.sequences[sequence], kv_head % p.kv_heads);
   const int begin = reach_of(p, cached.past, cached.past + 1).begin, end = cached.past;
   const int tiles = begin < end ? divide_up(end, tile_keys) - begin / tile_keys : 0;
-  const int split_tiles = tiles <= unsplit_tiles ? unsplit_tiles : max(warps, divide_up(tiles, gridDim.x));
+  const int split_tiles = tiles <= unsplit_tiles ? unsplit_tiles : max(warps, divide_up(tiles, p.splits));
   const int splits = max(1, divide_up(tiles, split_tiles));
   if (split >= splits) return wait_for_earlier_kernels();
   const bool appends = split == splits - 1;
@@ -79,12 +82,12 @@ KERNEL(warps* warp_size, 1) attend(const __grid_constant__ AttentionParameters p
     commit_copies();
   };
   UNROLL for (int stage = 0; stage < stages; ++stage) fetch(first_key + stage * warps * tile_keys, stage);
-  tables.fill(p, blockIdx.z);
+  tables.fill(p, sequence);
   for (int i = group * key_row + threadIdx.x; i < 16 * key_row; i += blockDim.x) token.queries[i] = 0;
   __syncthreads();
 
   wait_for_earlier_kernels();
-  prepare_token(p, cached, tables, appends, token);
+  prepare_token(p, cached, tables, kv_head, appends, token);
   __syncthreads();
 
   WarpAttention<1, tile_keys> attention;
@@ -117,10 +120,9 @@ KERNEL(warps* warp_size, 1) attend(const __grid_constant__ AttentionParameters p
   }
   __syncthreads();
 
-  const u64 kv_head = u64(blockIdx.z) * p.kv_heads + blockIdx.y;
   float* output = p.output + kv_head * group * value_size;
   const auto partial = [&](int head, int of_split) {
-    return p.partials + ((kv_head * group + head) * gridDim.x + of_split) * partial_floats;
+    return p.partials + ((kv_head * group + head) * p.splits + of_split) * partial_floats;
   };
   for (int i = threadIdx.x; i < group * value_size; i += blockDim.x) {
     const int head = i / value_size, column = i % value_size;
@@ -131,7 +133,7 @@ KERNEL(warps* warp_size, 1) attend(const __grid_constant__ AttentionParameters p
     }
     if (appends) softmax.add(token.scores[head], 1, from_f16(token.value[column]));
     if (splits == 1) {
-      output[i] = softmax.result(p, blockIdx.y * group + head);
+      output[i] = softmax.result(p, first_head + head);
     } else {
       float* target = partial(head, split);
       target[column] = softmax.sum;
@@ -153,6 +155,6 @@ KERNEL(warps* warp_size, 1) attend(const __grid_constant__ AttentionParameters p
       UNROLL for (int j = 0; j < batch; ++j)
           softmax.add(first + j < splits ? tops[j] : -infinity(), totals[j], sums[j]);
     }
-    output[i] = softmax.result(p, blockIdx.y * group + head);
+    output[i] = softmax.result(p, first_head + head);
   }
 }

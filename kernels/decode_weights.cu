@@ -19,10 +19,11 @@ KERNEL(1024) embed(const EmbedParameters p) {
 // Writes 16 x 256 weights a block as row-major 16-bit floats for cuBLAS. Bound by those writes.
 KERNEL(128) expand(const ExpandParameters p) {
   constexpr int tile_width = layout_of(format).columns();
-  const int width = p.weight.chunks * tile_width, column = blockIdx.x * tile_columns + lane_index() * 8;
+  const int width = p.weight.chunks * tile_width, across = divide_up(width, tile_columns);
+  const int column = blockIdx.x % across * tile_columns + lane_index() * 8;
   if (column >= width) return;
   UNROLL for (int i = 0; i < 4; ++i) {
-    const int row = blockIdx.y * tile_rows + threadIdx.x / warp_size * 2 + i / 2 + i % 2 * 8;
+    const int row = blockIdx.x / across * tile_rows + threadIdx.x / warp_size * 2 + i / 2 + i % 2 * 8;
     __stcs(reinterpret_cast<uint4*>(p.output + u64(row) * width + column),
            read_weights<format>(p.weight, p.first_row + row, column).pack(1, p.bf16));
   }

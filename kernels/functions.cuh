@@ -60,14 +60,15 @@ INLINE RowStatistics measure_row(const float* row, int width, const Norm& norm) 
 
 INLINE Octet normalize_octet(Octet x, int column, const Rows& rows, const RowStatistics& statistics) {
   if (rows.norm.kind == NormKind::none) return x;
-  UNROLL for (int i = 0; i < 8; ++i) {
-    x.at[i] = column + i < rows.width ? (x.at[i] - statistics.mean) * statistics.factor : 0;
+  if (rows.norm.kind == NormKind::centred) {
+    UNROLL for (int i = 0; i < 8; ++i) x.at[i] = column + i < rows.width ? x.at[i] - statistics.mean : 0;
   }
+  UNROLL for (int i = 0; i < 8; ++i) x.at[i] *= statistics.factor;
   if (rows.norm.weight) {
     const Octet weight = load_octet(rows.norm.weight, column, rows.width);
     UNROLL for (int i = 0; i < 8; ++i) x.at[i] *= weight.at[i];
   }
-  if (rows.norm.bias) {
+  if (rows.norm.kind == NormKind::centred && rows.norm.bias) {
     const Octet bias = load_octet(rows.norm.bias, column, rows.width);
     UNROLL for (int i = 0; i < 8; ++i) x.at[i] += bias.at[i];
   }

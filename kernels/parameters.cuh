@@ -214,6 +214,7 @@ struct AttentionParameters {
   Pointer<float> partials;  // between the splits of decode
   Pointer<u32> arrivals;
   int sequence_count;
+  int splits;
   int pool;  // -1 without a cache
   int heads;
   int kv_heads;

@@ -196,12 +196,20 @@ struct Sum {
   INLINE T operator()(T a, T b) const {
     return a + b;
   }
+  template <typename T>
+  static INLINE T neutral(T) {
+    return 0;
+  }
 };
 
 struct Largest {
   template <typename T>
   INLINE T operator()(T a, T b) const {
     return max(a, b);
+  }
+  template <typename T>
+  static INLINE T neutral(T any) {
+    return any;
   }
 };
 
@@ -220,9 +228,7 @@ INLINE T block_reduce(T value, Combine combine) {
   __syncthreads();
   if (lane_index() == 0) results[threadIdx.x / warp_size] = value;
   __syncthreads();
-  value = results[0];
-  for (int warp = 1; warp < blockDim.x / warp_size; ++warp) value = combine(value, results[warp]);
-  return value;
+  return warp_reduce(lane_index() < blockDim.x / warp_size ? results[lane_index()] : Combine::neutral(value), combine);
 }
 
 // True in the last of `blocks` blocks to get here, which then sees what the others wrote. Leaves the counter at zero.

@@ -300,8 +300,12 @@ product(const __grid_constant__ ProductParameters p) {
 
   float factor = 1;
   if constexpr (single) {
-    staged.fill(p.input);
-    factor = staged.factor(p.input);
+    // Telling the compiler the norm and the alignment keeps this code short: it runs once, from a cold cache.
+    Rows input = p.input;
+    input.norm.kind = static_cast<NormKind>(NORM);
+    if (WHOLE_OCTETS) input.width &= ~7;
+    staged.fill(input);
+    factor = staged.factor(input);
   }
   const int token_tile_stride = chunks * lane_octets * warp_size;
   const uint4* x =

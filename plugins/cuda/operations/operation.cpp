@@ -1,0 +1,46 @@
+#include "plugins/cuda/operations/operation.hpp"
+
+#include <algorithm>
+
+namespace engine::cuda {
+
+int Setup::shared_bytes_beside_next() const {
+  constexpr int reserved = 1024;  // by the hardware, for each block
+  return target.tier >= 90 && target.block_shared_bytes >= 200 * 1024 ? (target.block_shared_bytes - reserved) / 2
+                                                                      : target.block_shared_bytes;
+}
+
+Address Frame::address(kit::ValueId id) const {
+  if (id == kit::none) return 0;
+  if (program.values[id].constant != kit::none) return weights.floats(program.values[id].constant);
+  const auto input = std::find(program.inputs.begin(), program.inputs.end(), id);
+  if (input != program.inputs.end()) return step + layout.inputs[input - program.inputs.begin()];
+  return values + scratch.offsets[id];
+}
+
+kernels::Norm Frame::norm(const std::optional<kit::Norm>& norm) const {
+  if (!norm) return {};
+  return {address(norm->weight), address(norm->bias), norm_kind(norm), norm->epsilon};
+}
+
+kernels::Rotation Frame::rotation(const std::optional<kit::Rotation>& rotation) const {
+  if (!rotation) return {};
+  return {address(rotation->positions), address(rotation->frequencies), width(rotation->frequencies),
+          rotation->op.interleaved ? 1 : 0, rotation->op.scale};
+}
+
+kernels::NormKind norm_kind(const std::optional<kit::Norm>& norm) {
+  if (!norm) return kernels::NormKind::none;
+  return norm->centred ? kernels::NormKind::centred : kernels::NormKind::rms;
+}
+
+kernels::Function to_kernel(kit::Function function) {
+  static_assert(static_cast<int>(kit::Function::softplus) == static_cast<int>(kernels::Function::softplus));
+  return static_cast<kernels::Function>(function);
+}
+
+Grid row_grid(size_t rows, int width) {
+  return {.x = rows, .threads = std::min(1024, kernels::round_up(kernels::divide_up(width, 8), kernels::warp_size))};
+}
+
+}  // namespace engine::cuda
