@@ -54,7 +54,7 @@ void check_utf8(std::string_view text, std::string_view source) {
   for (std::string_view rest = text; !rest.empty();) {
     const auto [code, bytes] = take_character(rest);
     if (code >= 0) continue;
-    const auto line = std::count(text.data(), bytes.data(), '\n') + 1;
+    const auto line = std::count(text.begin(), text.end() - rest.size(), '\n') + 1;
     bad_input(
         "{} is not valid UTF-8: byte 0x{:02x} on line {}. Convert it, for example with `iconv -f latin1 -t utf-8`.",
         source, static_cast<uint8_t>(bytes[0]), line);
