@@ -28,7 +28,7 @@ VendorLibrary::VendorLibrary(const std::string& path) {
   static std::mutex mutex;
   static auto* const loaded = new std::list<Handle>;  // not destroyed, which would unload them
   try {
-    Handle handle{{path, mode::rtld_now | mode::rtld_local | mode::search_system_folders}};
+    Handle handle{boost::dll::shared_library(path, mode::rtld_now | mode::rtld_local | mode::search_system_folders)};
     const std::lock_guard lock(mutex);
     handle_ = &loaded->emplace_back(std::move(handle));
   } catch (const std::system_error& error) {
