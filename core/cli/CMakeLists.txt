@@ -1,12 +1,11 @@
 find_package(CLI11 REQUIRED)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 set(modules base os formats text models backends config runtime conformance hub server)
 list(TRANSFORM modules REPLACE ".+" "$<TARGET_NAME_IF_EXISTS:engine_\\0>")
 
 # Commands register themselves, so they belong to the program: a linker would drop them from a library.
 file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_command.cpp)
-engine_add_module(cli PUBLIC ${modules} PRIVATE PkgConfig::utf8proc EXCLUDE main.cpp parser.cpp ${commands})
+engine_add_module(cli PUBLIC ${modules} EXCLUDE main.cpp parser.cpp ${commands})
 
 add_executable(engine main.cpp parser.cpp ${commands})
 target_link_libraries(engine PRIVATE engine_cli CLI11::CLI11)

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 namespace engine::cli {
@@ -15,7 +14,5 @@ struct Character {
 
 /// Removes the first character, or the first invalid byte, from a text that is not empty.
 Character take_character(std::string_view& text);
-
-void append_character(std::string& text, int32_t code);
 
 }  // namespace engine::cli

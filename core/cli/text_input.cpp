@@ -10,6 +10,7 @@
 #include "core/base/error.hpp"
 #include "core/cli/characters.hpp"
 #include "core/os/console.hpp"
+#include "core/text/utf8.hpp"
 
 namespace engine::cli {
 namespace {
@@ -45,7 +46,7 @@ std::string decode_utf16(std::string_view bytes, std::string_view source) {
     } else if ((code & 0xF800) == 0xD800) {
       bad_input("{} is not valid UTF-16: half a surrogate pair at byte {}", source, at);
     }
-    append_character(text, code);
+    utf8::append(text, code);
   }
   return text;
 }
