@@ -24,6 +24,7 @@ struct MetadataNode {
   static MetadataNode of_integer(int64_t value) { return {.kind = Metadata::Kind::integer, .integer = value}; }
   static MetadataNode of_real(double value) { return {.kind = Metadata::Kind::real, .real = value}; }
   static MetadataNode of_string(std::string_view value) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is kept beside the pointer
     return {.kind = Metadata::Kind::string, .size = static_cast<uint32_t>(value.size()), .text = value.data()};
   }
 
