@@ -55,6 +55,7 @@ class BenchCommand : public Command {
  private:
   std::vector<SpeedTest> list_tests() const {
     std::vector<SpeedTest> tests;
+    tests.reserve(prefills_.size() + depths_.size() * batches_.size());
     for (const uint32_t tokens : prefills_) tests.push_back({SpeedTest::Kind::prefill, tokens});
     for (const uint32_t depth : depths_) {
       for (const uint32_t batch : batches_) tests.push_back({SpeedTest::Kind::decode, decode_, depth, batch});

@@ -168,11 +168,15 @@ TEST(Scheduler, AnyScheduleGivesEachRequestItsOwnResult) {
   EXPECT_GT(copies, 100U);
 }
 
-TEST(Scheduler, OnTheReferenceOpsBatchedAndChunkedEqualsAloneAndWhole) {
+struct SamplingReference : kit::ReferenceBackend {
+  bool samples() const override { return true; }
+};
+
+TEST(Scheduler, OnTheReferenceOpsBatchedChunkedAndAheadEqualsAloneAndWhole) {
   constexpr uint32_t context = 16;
   const LanguageModel model = build_language_model(ModelFiles::open(source_folder() / "models/demo.gguf"));
   kit::ReferenceBackend backend;
-  kit::ReferenceBackend other_backend;
+  SamplingReference other_backend;
   const Capacity whole = choose_capacity(model, backend, {}, {.context = context, .wanted_rows = context});
   const auto plain_executor = backend.load(model.graph, whole.limits, *model.weights);
   Scheduler plain(*plain_executor, whole);
