@@ -90,6 +90,11 @@ struct IntegerProduct {
     }
   }
 
+  ENGINE_INLINE static void prefetch_run(const std::byte* first, size_t stream_stride) {
+    ENGINE_UNROLL
+    for (size_t plane = 0; plane < bits; ++plane) prefetch<plane_bytes>(first + plane * stream_stride);
+  }
+
   /// Calls visit(index, run, its groups) for each run of the packed weights.
   template <typename Visit>
   ENGINE_INLINE static void for_each_run(const StripProduct& product, Visit visit) {
@@ -101,10 +106,7 @@ struct IntegerProduct {
       prefetch<header_bytes>(header + prefetch_distance);
       unpack_groups(header, groups);
       for (size_t run = 0; run < block_runs; ++run, packed.planes += plane_bytes) {
-        ENGINE_UNROLL
-        for (size_t plane = 0; plane < bits; ++plane) {
-          prefetch<plane_bytes>(packed.planes + plane * packed.stride + prefetch_distance);
-        }
+        prefetch_run(packed.planes + prefetch_distance, packed.stride);
         visit(first + run, packed, groups + run * run_groups);
       }
     }
@@ -174,6 +176,8 @@ struct IntegerProduct {
       const auto* activations = reinterpret_cast<const QuantisedRun*>(product.activations) + token * slab_runs;
       Tile<Tokens> tile;
       for (size_t run = 0; run < runs; ++run) {
+        // The next strip arrives while the multipliers are busy with this one.
+        if (token == 0) prefetch_run(product.weights.first + (runs + run) * plane_bytes, product.weights.stream_stride);
         tile.add_run(panel.runs[run], panel.groups + run * run_groups, activations + run);
       }
       tile.add_to(product.sums + token * product.sum_stride, product.sum_stride);
