@@ -21,7 +21,7 @@ unsigned threads_of(const kit::Host& host) { return host.threads() != 0 ? host.t
 class Backend : public kit::Backend {
  public:
   Backend(const kit::Host& host, const Tier& tier) : host_(host), kernels_(*tier.kernels), threads_(threads_of(host)) {
-    host.debug("tier " + tier.name + ", " + std::to_string(threads_) + " threads");
+    host.debug("tier: " + tier.name + ", threads: " + std::to_string(threads_));
   }
 
   kit::Verdict supports(const kit::Model& model, const kit::Program& program, const kit::Node& node) override {

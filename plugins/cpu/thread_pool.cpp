@@ -1,6 +1,7 @@
 #include "thread_pool.hpp"
 
 #include <chrono>
+#include <engine/kit/error.hpp>
 #include <utility>
 
 namespace engine::cpu {
@@ -35,9 +36,10 @@ bool spin_until(const Condition& condition) {
 ThreadPool::ThreadPool(unsigned threads) : shares_(threads) {
   try {
     for (unsigned thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
-  } catch (...) {
+  } catch (const std::exception& error) {
     stop();
-    throw;
+    throw kit::Error("threads_unavailable", "cannot start " + std::to_string(threads) + " threads: " + error.what(),
+                     "Ask for fewer with --threads.");
   }
 }
 

@@ -1,0 +1,56 @@
+"""The CPU plugin, on each tier that this machine runs."""
+
+import os
+
+import pytest
+
+TIERS = ["portable", "avx2", "avx512"]
+ONE_TOKEN = ("run", "demo", "--raw", "-p", "Once", "-n", 1)
+
+
+@pytest.fixture(params=TIERS)
+def tier(request, engine):
+    """The flags that choose a tier."""
+    flags = ("--backend", "cpu", "--strict", "--option", f"tier={request.param}")
+    result = engine(*ONE_TOKEN, *flags, status=None)
+    if request.param != "portable" and ("this machine lacks" in result.stderr or "there is no tier" in result.stderr):
+        assert result.returncode != 0
+        pytest.skip(result.stderr.strip())
+    assert result.returncode == 0, result.stderr
+    return flags
+
+
+@pytest.fixture
+def perplexity(engine, source_folder):
+    def measure(*flags):
+        return engine.json("perplexity", "demo", "-f", source_folder / "models" / "held_out.txt", "--chunks", 1, *flags)
+
+    return measure
+
+
+def test_conformance_passes_natively(engine, tier):
+    report = engine.json("conformance", *tier)
+    assert (report["failed"], report["declined"]) == (0, 0)
+    assert report["passed"] > 100
+
+
+@pytest.mark.parametrize("step", [300, 1], ids=["prefill", "decode"])
+def test_quality_holds_and_the_bits_do_not_depend_on_the_threads(perplexity, tier, step):
+    flags = (*tier, "--context", 300, "--step", step)  # long enough for decode to split its keys
+    alone = perplexity(*flags, "--threads", 1, "--against-reference")
+    assert alone["mean_kl"] <= 0.005
+    assert alone["perplexity"] == pytest.approx(alone["reference_perplexity"], rel=0.01)
+    assert perplexity(*flags, "--threads", 5)["logits_hash"] == alone["logits_hash"]
+
+
+def test_an_unknown_tier_is_refused_with_the_known_ones(engine):
+    result = engine(*ONE_TOKEN, "--backend", "cpu", "--option", "tier=fastest", status=None)
+    assert result.returncode != 0
+    assert "there is no tier 'fastest'" in result.stderr
+    assert "portable" in result.stderr
+
+
+def test_threads_default_to_the_cores_that_the_process_may_use(engine):
+    one_core = {min(os.sched_getaffinity(0))}
+    result = engine(*ONE_TOKEN, "--backend", "cpu", "-v", preexec_fn=lambda: os.sched_setaffinity(0, one_core))
+    assert "threads: 1\n" in result.stderr
