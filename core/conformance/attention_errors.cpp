@@ -28,7 +28,6 @@ template <typename Body>
 void for_each_lane(size_t count, const Body& body) {
   size_t first = 0;
   for (; first + 4 <= count; first += 4) {
-#pragma GCC ivdep
     for (size_t lane = 0; lane < 4; ++lane) body(first + lane, lane);
   }
   for (; first < count; ++first) body(first, 0);

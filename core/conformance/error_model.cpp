@@ -163,7 +163,8 @@ class ErrorModel {
     const size_t head_size = rotation.head_size == 0 ? x_.width : rotation.head_size;
     result_ = inputs_[0];
     for (size_t head = 0; head < result_.size(); head += head_size) {
-      const auto position = static_cast<float>(call_.inputs[1].integers()[head / x_.width]);
+      const size_t row = head / x_.width;
+      const auto position = static_cast<float>(call_.inputs[1].integers()[row]);
       for (size_t pair = 0; pair < frequencies.width; ++pair) {
         const size_t a = head + (rotation.interleaved ? 2 * pair : pair);
         const size_t b = a + (rotation.interleaved ? 1 : frequencies.width);

@@ -4,6 +4,7 @@
 #include <engine/kit/random.hpp>
 #include <engine/kit/sampling.hpp>
 #include <limits>
+#include <numeric>
 
 namespace engine::kit {
 namespace {
@@ -65,26 +66,32 @@ std::vector<Candidate> likeliest(Span<const float> logits, size_t count) {
 
 // The least logit that top_p keeps, among those from `least` up.
 float top_p_threshold(Span<const float> logits, float least, float largest, const SamplingRow& row) {
-  // All tokens lighter than this together weigh less than what top_p drops.
-  const float negligible = (1 - row.top_p) / static_cast<float>(logits.size());
+  // A histogram of the weights finds the bin in which the cut lies, so that only its tokens need ordering.
+  constexpr size_t bins = 1024;
+  const auto depth_of = [&](float logit) { return (largest - logit) / row.temperature; };
+  const auto bin_of = [&](float logit) { return static_cast<uint32_t>(std::min(32 * depth_of(logit), bins - 1.0F)); };
+  std::array<double, bins> weights = {};
+  for (const float logit : logits) {
+    if (logit >= least) weights[bin_of(logit)] += std::exp(-depth_of(logit));
+  }
+  const double kept = row.top_p * std::accumulate(weights.begin(), weights.end(), 0.0);
+  uint32_t bin = 0;
+  double above = 0;
+  for (; above + weights[bin] < kept; ++bin) above += weights[bin];
   std::vector<Candidate> candidates;
-  double total = 0;
   for (uint32_t token = 0; token < logits.size(); ++token) {
-    if (logits[token] < least) continue;
-    const float weight = std::exp((logits[token] - largest) / row.temperature);
-    total += weight;
-    if (weight >= negligible) candidates.push_back({token, logits[token], weight});
+    const float logit = logits[token];
+    if (logit >= least && bin_of(logit) == bin) candidates.push_back({token, logit, std::exp(-depth_of(logit))});
   }
   // The last token kept is in [first, last), and those before `first` weigh `above`.
   auto first = candidates.begin();
   auto last = candidates.end();
-  double above = 0;
   while (last - first > 1) {
     const auto middle = first + (last - first) / 2;
     std::nth_element(first, middle, last, likelier);
     double above_middle = above;
     for (auto candidate = first; candidate != middle; ++candidate) above_middle += candidate->weight;
-    if (above_middle < row.top_p * total) {
+    if (above_middle < kept) {
       first = middle;
       above = above_middle;
     } else {

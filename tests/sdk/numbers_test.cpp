@@ -1,8 +1,8 @@
 // Encodings, random numbers, sampling and the reference ops, against values that come from elsewhere.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <engine/kit/builder.hpp>
 #include <engine/kit/random.hpp>
 #include <engine/kit/reference.hpp>
@@ -110,6 +110,23 @@ TEST(Sampling, ShortcutsPickWhatTheDefinitionPicks) {
       scores.push_back(logits[token] / 1.5 - std::log(-std::log(u)));
     }
     EXPECT_EQ(sample(logits, {.temperature = 1.5F, .seed = 7, .position = position}).token, sample(scores, {}).token);
+  }
+}
+
+TEST(Sampling, TopPCutsWhereASortWould) {
+  Floats logits(300);
+  fill_uniform(2, logits);
+  for (float& logit : logits) logit /= 8;  // many tokens to each bin of the histogram, and all likely to be drawn
+  Floats sorted = logits;
+  std::sort(sorted.rbegin(), sorted.rend());
+  double total = 0;
+  for (const float logit : sorted) total += std::exp(logit);
+  for (const float top_p : {0.05F, 0.1F}) {
+    size_t kept = 0;
+    for (double above = 0; above < top_p * total; ++kept) above += std::exp(sorted[kept]);
+    const std::set<uint32_t> drawn = tokens_drawn(logits, {.temperature = 1, .top_p = top_p});
+    EXPECT_EQ(drawn.size(), kept);
+    for (const uint32_t token : drawn) EXPECT_GE(logits[token], sorted[kept - 1]);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "spread.hpp"
 
@@ -13,24 +14,35 @@ namespace {
 constexpr size_t lanes = 8;
 constexpr size_t tile_rows = 4;  // their partial sums fill half of the smallest vector register file
 
+// Four partial sums fill the narrowest vector register. In this form the compiler keeps each group in one.
+struct Quad {
+  float sums[4] = {};
+
+  void add(const float* a, const float* b) {
+    for (size_t lane = 0; lane < 4; ++lane) sums[lane] += a[lane] * b[lane];
+  }
+  float total() const { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
+};
+
+template <size_t... row>
+std::array<float, sizeof...(row)> dots(const float* x, const float* matrix, size_t length,
+                                       std::index_sequence<row...> /*rows*/) {
+  Quad low[sizeof...(row)];
+  Quad high[sizeof...(row)];
+  const size_t whole = length / lanes * lanes;
+  for (size_t i = 0; i < whole; i += lanes) {
+    (low[row].add(x + i, matrix + row * length + i), ...);
+    (high[row].add(x + i + 4, matrix + row * length + i + 4), ...);
+  }
+  std::array<float, sizeof...(row)> sums = {(low[row].total() + high[row].total())...};
+  for (size_t i = whole; i < length; ++i) ((sums[row] += x[i] * matrix[row * length + i]), ...);
+  return sums;
+}
+
 // The dot products of x with rows that lie back to back.
 template <size_t rows>
 std::array<float, rows> dots(const float* x, const float* matrix, size_t length) {
-  float partial[rows][lanes] = {};
-  const size_t whole = length / lanes * lanes;
-  for (size_t i = 0; i < whole; i += lanes) {
-#pragma GCC unroll 8
-    for (size_t row = 0; row < rows; ++row) {
-#pragma GCC unroll 8
-      for (size_t lane = 0; lane < lanes; ++lane) partial[row][lane] += x[i + lane] * matrix[row * length + i + lane];
-    }
-  }
-  std::array<float, rows> sums = {};
-  for (size_t row = 0; row < rows; ++row) {
-    for (const float part : partial[row]) sums[row] += part;
-    for (size_t i = whole; i < length; ++i) sums[row] += x[i] * matrix[row * length + i];
-  }
-  return sums;
+  return dots(x, matrix, length, std::make_index_sequence<rows>());
 }
 
 }  // namespace
