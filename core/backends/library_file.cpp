@@ -42,9 +42,10 @@ std::string machine_name(uint16_t machine) {
 
 void require_bytes(const std::string& path, uint64_t file_size, uint64_t offset, uint64_t count) {
   if (offset <= file_size && count <= file_size - offset) return;
-  throw kit::Error("truncated",
-                   format("{} is truncated: it has {} bytes, but needs {} at offset {}", path, file_size, count, offset),
-                   "Copy or install the plugin again; the disk may have been full.");
+  throw kit::Error(
+      "truncated",
+      format("{} is truncated: it has {} bytes, but needs {} at offset {}", path, file_size, count, offset),
+      "Copy or install the plugin again; the disk may have been full.");
 }
 
 void check_architecture(const std::string& path, const Elf64_Ehdr& header) {

@@ -15,9 +15,9 @@ namespace {
 constexpr const char* entry_name = "engine_plugin_entry";
 constexpr const char* rebuild = "Rebuild the plugin against this engine's SDK, or ask its author.";
 
-// Boost wraps the system's words: "... failed (dlerror: WORDS): Bad file descriptor".
+// Boost wraps the system's words: "... failed (dlerror system message: WORDS): Bad file descriptor".
 std::string system_words(const std::string& what) {
-  constexpr std::string_view opening = "(dlerror: ";
+  constexpr std::string_view opening = "(dlerror system message: ";
   const size_t found = what.find(opening);
   const size_t end = what.rfind(')');
   if (found == std::string::npos || end == std::string::npos || end < found) return what;

@@ -82,7 +82,7 @@ class PluginDevice final : public OpenDevice {
 
 std::unique_ptr<PluginDevice> open_plugin_device(const Survey& survey, const Candidate& candidate) {
   const PluginReport& plugin = survey.plugins[candidate.plugin];
-  if (plugin.refused_option) refuse_option(plugin.name, *plugin.refused_option);
+  require_options_accepted(plugin);
   try {
     return std::make_unique<PluginDevice>(survey, candidate);
   } catch (const kit::Error& error) {

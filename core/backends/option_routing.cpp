@@ -91,8 +91,13 @@ void OptionRouting::check(const std::vector<PluginReport>& probed) const {
 
 void OptionRouting::warn_of_unused(const PluginReport& in_use) const {
   for (const auto& [key, value] : unaddressed_) {
-    if (!in_use.takes(key)) log::warning("the option '{}' is for another plugin than {}, which is in use", key, in_use.name);
+    if (!in_use.takes(key))
+      log::warning("the option '{}' is for another plugin than {}, which is in use", key, in_use.name);
   }
+}
+
+void require_options_accepted(const PluginReport& plugin) {
+  if (plugin.refused_option) refuse_option(plugin.name, *plugin.refused_option);
 }
 
 void refuse_option(const std::string& plugin, const kit::Problem& problem) {

@@ -35,6 +35,9 @@ class OptionRouting {
   kit::Options unaddressed_;
 };
 
+/// Bad input if a plugin that is about to be used has refused an option that named no plugin.
+void require_options_accepted(const PluginReport& plugin);
+
 /// Reports a plugin's `invalid_option` as bad input.
 [[noreturn]] void refuse_option(const std::string& plugin, const kit::Problem& problem);
 

@@ -13,7 +13,7 @@ namespace engine::backends {
 struct PluginReport {
   std::string name;
   std::filesystem::path path;
-  std::string abi;  ///< "1.0"; empty if the file did not load that far
+  std::string abi;        ///< "1.0"; empty if the file did not load that far
   bool accepted = false;  ///< its table is sound, so that `version` and `options` are known
   std::string version;
   std::vector<kit::OptionDescription> options;

@@ -85,8 +85,9 @@ class Conversation {
 
   void check_time() {
     if (elapsed() >= deadline()) {
-      give_up("probe_timeout", format("it did not return from {} within {:.3g} s", call_, deadline() - call_started_),
-              "If the driver is only slow, raise probe_timeout in the configuration; if it hangs, reload it or reboot.");
+      give_up(
+          "probe_timeout", format("it did not return from {} within {:.3g} s", call_, deadline() - call_started_),
+          "If the driver is only slow, raise probe_timeout in the configuration; if it hangs, reload it or reboot.");
     } else if (!announced_wait_ && elapsed() >= quiet_seconds) {
       announced_wait_ = true;
       log::info("waiting for {}, which is in {} (up to {:.0f} s)", report_.name, call_, allowed_);
@@ -113,9 +114,9 @@ class Conversation {
   // In this process the same would end up among the results. A user who names the plugin may want that, for a driver's
   // debugging output.
   void printed_rubbish() {
-    kit::Problem problem{"probe_printed", format("it printed \"{}\" to standard output", excerpt(printed_)),
-                         format("Turn off its driver's debugging output, or use it anyway with --backend {}.",
-                                report_.name)};
+    kit::Problem problem{
+        "probe_printed", format("it printed \"{}\" to standard output", excerpt(printed_)),
+        format("Turn off its driver's debugging output, or use it anyway with --backend {}.", report_.name)};
     if (request_.backend || !request_.devices.empty()) {
       problem.remedy = "Turn off its driver's debugging output.";
       report_.findings.warnings.push_back(std::move(problem));

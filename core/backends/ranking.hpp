@@ -19,8 +19,8 @@ struct Named {
   std::optional<uint32_t> device;
 };
 
-/// The devices that may be used, best first. Each of the others gets its problem, and so does a plugin that is left with
-/// none. A second view of a card gets one too, but keeps its place, in case the first view fails to open.
+/// The devices that may be used, best first. Each of the others gets its problem, and so does a plugin that is left
+/// with none. A second view of a card gets one too, but keeps its place, in case the first view fails to open.
 std::vector<Candidate> rank_devices(std::vector<PluginReport>& plugins, const std::vector<std::string>& order,
                                     const std::optional<Named>& named);
 

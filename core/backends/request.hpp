@@ -25,7 +25,7 @@ struct Request {
   std::vector<std::filesystem::path> folders;  ///< searched after ENGINE_PLUGIN_PATH
   std::map<std::string, kit::Options> plugin_options;
   std::map<std::string, std::string> option_sources;  ///< by PLUGIN.KEY, where `plugin_options` has it from
-  double probe_seconds = 10;  ///< for a call that a plugin has not announced as slow
+  double probe_seconds = 10;                          ///< for a call that a plugin has not announced as slow
 };
 
 }  // namespace engine::backends

@@ -126,7 +126,8 @@ std::string list_reasons(const PluginReport& plugin) {
 void Survey::refuse() const {
   std::string reasons;
   for (const PluginReport& plugin : plugins) reasons += list_reasons(plugin);
-  if (plugins.empty()) throw Error(Fault::no_backend, "no usable backend: no plugin was found. " + list_folders(folders));
+  if (plugins.empty())
+    throw Error(Fault::no_backend, "no usable backend: no plugin was found. " + list_folders(folders));
   if (!named) throw Error(Fault::no_backend, "no usable backend:" + reasons);
   if (!named->device) throw Error(Fault::no_backend, format("the backend {} cannot start:{}", named->plugin, reasons));
 

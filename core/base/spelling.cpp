@@ -26,10 +26,11 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string nearest_name(std::string_view written, const std::vector<std::string>& names) {
   const auto share_edited = [&](const std::string& name) {
+    if (name.starts_with(written)) return 0.0;
     return static_cast<double>(edit_distance(written, name)) / static_cast<double>(written.size() + name.size() + 1);
   };
-  const auto nearest = std::min_element(names.begin(), names.end(),
-                                        [&](const auto& a, const auto& b) { return share_edited(a) < share_edited(b); });
+  const auto nearest = std::min_element(
+      names.begin(), names.end(), [&](const auto& a, const auto& b) { return share_edited(a) < share_edited(b); });
   return nearest == names.end() ? std::string() : *nearest;
 }
 

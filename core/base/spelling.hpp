@@ -6,7 +6,7 @@
 
 namespace engine {
 
-/// The one of `names` that takes the fewest edits to make from `written`; empty if there are none.
+/// The one of `names` that `written` abbreviates, or else is the fewest edits from; empty if there are none.
 std::string nearest_name(std::string_view written, const std::vector<std::string>& names);
 
 }  // namespace engine

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <new>
 
+#include "core/backends/ranking.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "core/cli/parser.hpp"
@@ -46,6 +47,8 @@ int main(int count, char** arguments) {
     return 0;
   } catch (const engine::Error& error) {
     return report(error.fault(), error.what());
+  } catch (const engine::kit::Error& error) {
+    return report(Fault::runtime, engine::backends::as_sentences(error.problem()));
   } catch (const std::bad_alloc&) {
     return report(Fault::runtime, "out of memory. Try a smaller model or a smaller --context.");
   } catch (const std::exception& error) {

@@ -60,7 +60,8 @@ class Entry {
 
   uint32_t whole_number(uint32_t minimum, uint32_t maximum) const {
     const std::optional<int64_t> value = node_.value_exact<int64_t>();
-    if (!value || *value < minimum || *value > maximum) refuse(format("a whole number from {} to {}", minimum, maximum));
+    if (!value || *value < minimum || *value > maximum)
+      refuse(format("a whole number from {} to {}", minimum, maximum));
     return static_cast<uint32_t>(*value);
   }
 

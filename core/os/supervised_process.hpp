@@ -61,8 +61,8 @@ class SupervisedProcess {
   int id_ = 0;
 };
 
-/// The child's side: runs `work` in the worker, which then idles until the parent lets go. Returns false at once if this
-/// program was not started as a SupervisedProcess.
+/// The child's side: runs `work` in the worker, which then idles until the parent lets go. Returns false at once if
+/// this program was not started as a SupervisedProcess.
 bool run_supervised(const std::function<void()>& work);
 
 /// Sends bytes from the worker to the parent, after all that the worker has printed.

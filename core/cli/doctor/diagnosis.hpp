@@ -1,0 +1,67 @@
+// What `doctor` finds, and its two reports.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/backends/open_device.hpp"
+#include "core/backends/survey.hpp"
+#include "core/cli/json.hpp"
+#include "core/config/settings.hpp"
+
+namespace engine::cli {
+
+struct SelfTest {
+  size_t passed = 0;
+  size_t skipped = 0;
+  std::vector<std::string> failures;
+  std::optional<double> bytes_per_second;
+};
+
+/// One thing that a model needs.
+struct ModelAspect {
+  std::string name;
+  std::string detail;  ///< what was found, or what is wrong
+  bool supported = true;
+};
+
+struct ModelCheck {
+  std::filesystem::path path;
+  std::vector<ModelAspect> aspects;
+  std::optional<std::string> device;
+  std::vector<backends::Move> moves;
+  std::optional<uint32_t> trained_context;
+  std::optional<uint32_t> largest_context;
+
+  bool supported() const;
+};
+
+struct Diagnosis {
+  backends::Survey survey;
+  config::Settings settings;
+  std::map<std::string, SelfTest> self_tests;  ///< by device id
+  std::optional<ModelCheck> model;
+
+  /// The id of the device that other commands would use.
+  std::optional<std::string> selected() const;
+};
+
+/// Tests each usable device. One that does not open gets its problem and leaves the ranking.
+std::map<std::string, SelfTest> run_self_tests(backends::Survey& survey);
+
+/// Reads no weights. `context` is one that must fit.
+ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, std::optional<uint32_t> context);
+
+/// Why a device is skipped: its own problem, or else its plugin's.
+const std::optional<kit::Problem>& problem_of(const backends::PluginReport& plugin, const kit::Device& device);
+
+/// Such as "discrete_gpu".
+std::string kind_name(kit::DeviceKind kind);
+
+/// `verbose` adds the options that each plugin takes.
+std::string text_report(const Diagnosis& diagnosis, bool verbose);
+Json json_report(const Diagnosis& diagnosis);
+
+}  // namespace engine::cli
