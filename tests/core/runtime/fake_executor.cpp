@@ -57,6 +57,7 @@ Token& FakeExecutor::cell(const kit::Sequence& sequence, size_t pool, size_t ind
 
 std::vector<Token> FakeExecutor::read_back(const kit::Sequence& sequence, size_t length) {
   std::vector<Token> tokens;
+  tokens.reserve(length);
   for (size_t index = 0; index < length; ++index) tokens.push_back(cell(sequence, index % pools_.size(), index));
   return tokens;
 }

@@ -198,6 +198,7 @@ TEST(Scheduler, PrefillSharesAStepWithDecode) {
   scheduler.add({.prompt = std::vector<Token>(40, 2)});
   drain(scheduler);
   std::vector<uint32_t> sizes;
+  sizes.reserve(executor.steps.size());
   for (const kit::Counts& step : executor.steps) sizes.push_back(step.tokens);
   EXPECT_EQ(sizes, (std::vector<uint32_t>{16, 16, 11, 1}));
 }
