@@ -6,7 +6,7 @@ channels:
 dependencies:
   - gcc=13
   - gxx=13
-  - cmake>=3.24
+  - cmake>=3.22
   - make
   - ninja
   - pkg-config

@@ -28,5 +28,8 @@ set(ENGINE_PRIVATE_DIR lib/engine)
 set(ENGINE_PLUGIN_DIR lib/engine/plugins)
 set(ENGINE_DATA_DIR share/engine)
 
+# Libraries from a prefix of the user's own are still found after installing.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

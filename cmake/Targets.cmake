@@ -21,6 +21,15 @@ function(engine_add_module name)
   target_link_libraries(engine_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# The plugin that plugins/NAME makes with engine_add_plugin, built where the core looks for it.
+function(engine_add_own_plugin name)
+  engine_add_folders(plugins/${name})
+  if(TARGET plugin_${name})
+    set_target_properties(plugin_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ENGINE_PLUGIN_DIR})
+    target_link_options(plugin_${name} PRIVATE LINKER:--no-undefined)
+  endif()
+endfunction()
+
 # The GoogleTest program test_NAME, made of the *_test.cpp files of the current folder and any further SOURCES.
 function(engine_add_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;SOURCES;NEEDS")

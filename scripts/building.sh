@@ -7,6 +7,7 @@ conda_environment=$build/environment
 cores=$(nproc)
 
 say() { printf '%s\n' "$*" >&2; }
+refuse() { say "$*" && exit 1; }
 has() { command -v "$1" >/dev/null; }
 
 # is_present EVIDENCE: see packages.txt.
@@ -98,4 +99,20 @@ build_project() {
   fi
   cmake -S "$root" -B "$build" --log-level=WARNING "${options[@]}" >&2
   cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}" >&2
+}
+
+# Sets `scratch` to a folder that is removed when the script ends, unless KEEP_SCRATCH is set.
+make_scratch() {
+  scratch=$(mktemp -d)
+  chmod 755 "$scratch"
+  if [[ -n ${KEEP_SCRATCH:-} ]]; then say "Working in $scratch"; else trap 'rm -rf --one-file-system "$scratch"' EXIT; fi
+}
+
+# expect_answer DEVICE ENGINE...: the command ENGINE continues a text with the demo model, on that device.
+expect_answer() {
+  local answer named=()
+  [[ $1 == cpu:0 ]] || named=(--device "$1")
+  answer=$("${@:2}" run demo --raw -p "It is a truth" -n 8 --temperature 0 --json "${named[@]}")
+  grep -qE "\"device\": *\"$1" <<<"$answer" || refuse "$1 did not run the model: $answer"
+  grep -E '"text": *"[^"]*[a-z]{2}' <<<"$answer" >&2 || refuse "The answer has no words: $answer"
 }

@@ -1,21 +1,37 @@
+# The same targets and function that find_package(EngineSDK) gives, and the rules that install them.
+
+add_library(EngineSDK::abi INTERFACE IMPORTED GLOBAL)
+set_target_properties(EngineSDK::abi PROPERTIES
+  INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/include
+  ENGINE_VERSION_SCRIPT ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
+
 # The kit is C++17 with only the standard library, and is compiled into each plugin.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS kit/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kit/*.cpp)
 add_library(engine_kit STATIC ${sources})
+add_library(EngineSDK::kit ALIAS engine_kit)
 target_include_directories(engine_kit PUBLIC include)
 set_target_properties(engine_kit PROPERTIES CXX_STANDARD 17)
 target_link_libraries(engine_kit PUBLIC Threads::Threads)
 # Whole models pass through the decoders, whose loops only -O3 vectorises.
-set_source_files_properties(kit/encodings.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+set_source_files_properties(kit/encodings.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
 
-# A plugin called NAME, made of SOURCES and the kit, that exports only its entry point.
-function(engine_add_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "SOURCES;LIBRARIES")
-  if(NOT arg_FOLDER)
-    set(arg_FOLDER ${CMAKE_BINARY_DIR}/${ENGINE_PLUGIN_DIR})
-  endif()
-  add_library(plugin_${name} MODULE ${arg_SOURCES})
-  target_link_libraries(plugin_${name} PRIVATE engine_kit ${arg_LIBRARIES})
-  target_link_options(plugin_${name} PRIVATE
-    LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map LINKER:--no-undefined)
-  set_target_properties(plugin_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${arg_FOLDER})
-endfunction()
+include(cmake/EnginePlugin.cmake)
+
+# Installed, it is one file to compile, which any build system can manage. So no two of its files may use one name.
+list(TRANSFORM sources REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN sources "" includes)
+file(CONFIGURE OUTPUT kit.cpp CONTENT "// The whole kit. Compile this file into a plugin, as C++17 or later.\n@includes@")
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(EngineSDKConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+configure_file(cmake/engine-sdk.pc.in engine-sdk.pc @ONLY)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME sdk)
+set(made ${CMAKE_CURRENT_BINARY_DIR})
+install(DIRECTORY include/ DESTINATION include)
+install(DIRECTORY kit examples DESTINATION ${ENGINE_DATA_DIR}/sdk PATTERN build EXCLUDE)
+install(FILES ${made}/kit.cpp plugin.map DESTINATION ${ENGINE_DATA_DIR}/sdk)
+install(FILES cmake/EngineSDKConfig.cmake cmake/EnginePlugin.cmake ${made}/EngineSDKConfigVersion.cmake
+  DESTINATION share/cmake/EngineSDK)
+install(FILES ${made}/engine-sdk.pc DESTINATION share/pkgconfig)
+install(FILES ../LICENSE ../docs/sdk.md ../docs/plugins.md ../docs/ops.md DESTINATION share/doc/engine-sdk)

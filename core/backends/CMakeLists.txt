@@ -1,4 +1,4 @@
-find_package(Boost 1.70 REQUIRED CONFIG)
+include(BoostHeaders)
 
 engine_add_module(backends PUBLIC engine_base engine_os engine_kit
   PRIVATE Boost::headers Threads::Threads ${CMAKE_DL_LIBS} EXCLUDE probe_main.cpp)

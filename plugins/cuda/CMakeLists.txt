@@ -1,5 +1,5 @@
 # NVIDIA's libraries are opened at run time and the kernels are compiled there, so this builds without a toolkit.
-find_package(Boost 1.70 REQUIRED CONFIG)
+include(BoostHeaders)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*.cu ${PROJECT_SOURCE_DIR}/kernels/*.cuh)

@@ -1,0 +1,33 @@
+# The SDK for plugins of engine:
+#
+#   EngineSDK::abi       the C headers
+#   EngineSDK::kit       the C++17 kit, if the language CXX is enabled
+#   engine_add_plugin()  see EnginePlugin.cmake
+if(CMAKE_VERSION VERSION_LESS 3.16)
+  message(FATAL_ERROR "EngineSDK needs CMake 3.16 or newer.")
+endif()
+cmake_policy(VERSION 3.16...3.31)
+
+get_filename_component(_engine_prefix "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+get_filename_component(_engine_prefix "${_engine_prefix}/../../.." ABSOLUTE)
+
+if(NOT TARGET EngineSDK::abi)
+  add_library(EngineSDK::abi INTERFACE IMPORTED GLOBAL)
+  set_target_properties(EngineSDK::abi PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "${_engine_prefix}/include"
+    ENGINE_VERSION_SCRIPT "${_engine_prefix}/share/engine/sdk/plugin.map")
+endif()
+
+# The kit comes as source, so it gets the compiler, flags and standard library of the plugin that it goes into.
+if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET EngineSDK::kit)
+  include(CMakeFindDependencyMacro)
+  find_dependency(Threads)
+  add_library(engine_kit STATIC EXCLUDE_FROM_ALL "${_engine_prefix}/share/engine/sdk/kit.cpp")
+  add_library(EngineSDK::kit ALIAS engine_kit)
+  target_compile_features(engine_kit PUBLIC cxx_std_17)
+  target_link_libraries(engine_kit PUBLIC EngineSDK::abi PRIVATE Threads::Threads)
+  set_target_properties(engine_kit PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+endif()
+
+unset(_engine_prefix)
+include("${CMAKE_CURRENT_LIST_DIR}/EnginePlugin.cmake")
