@@ -33,7 +33,7 @@ share_network_settings() {
 new_system() {
   local bare=${DEBIAN_ROOTS:-$build/debian}/$1
   [[ -e $bare/etc/debian_version && ! -e $bare/debootstrap ]] || bootstrap "$1" "$bare"
-  cp --archive --one-file-system "$bare" "$2"
+  cp --archive --one-file-system "$bare/." "$2"
   system=$2
   share_network_settings
 }
