@@ -90,6 +90,7 @@ std::string Trial::describe_output(const kit::Step& step, size_t output) const {
   const auto writes_it = [&](const kit::Node& node) { return node.outputs[0] == program.outputs[output]; };
   const kit::Node& node = *std::find_if(program.nodes.begin(), program.nodes.end(), writes_it);
   std::vector<std::string> sequences;
+  sequences.reserve(step.sequences.size());
   for (const kit::Sequence& sequence : step.sequences) {
     sequences.push_back(sequence.past == 0 ? format("{}", sequence.tokens)
                                            : format("{} after {}", sequence.tokens, sequence.past));

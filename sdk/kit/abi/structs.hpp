@@ -37,6 +37,7 @@ T read(const EngineArray& array, size_t index) {
 template <typename T>
 std::vector<T> read_all(const EngineArray& array) {
   std::vector<T> elements;
+  elements.reserve(array.count);
   for (size_t i = 0; i < array.count; ++i) elements.push_back(read<T>(array, i));
   return elements;
 }
