@@ -64,6 +64,14 @@ def test_a_named_device_beats_a_better_one(two_gpus):
     assert two_gpus.json(*GENERATE, "--device", "b:1", *devices(b="2/1/50/ok 1/2/50/ok"))["device"] == "b:1"
 
 
+def test_a_plugin_is_opened_by_its_path(installed):
+    installed.add("one", "one_op", folder=installed.home)
+    installed.add("broken", "crash", folder=installed.home)
+    assert installed.json("conformance", "one.so", "--filter", "linear/f16/100x512")["device"] == "one:0"
+    assert "[probe_crashed]" in installed("conformance", "broken.so", status=3).stderr
+    assert "does not exist" in installed("conformance", "absent.so", status=2).stderr
+
+
 def test_naming_the_cpu_probes_nothing_else(installed):
     installed.add("gpu")
     trace = installed.home / "probed"
