@@ -135,6 +135,7 @@ void Survey::refuse() const {
   const std::string id = plugin.device_id(*named->device);
   if (!plugin.problem && *named->device >= plugin.findings.devices.size()) {
     std::vector<std::string> present;
+    present.reserve(plugin.findings.devices.size());
     for (const kit::Device& device : plugin.findings.devices) {
       present.push_back(format("{} ({})", plugin.device_id(present.size()), device.name));
     }
