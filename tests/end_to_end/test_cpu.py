@@ -14,7 +14,7 @@ def tier(request, engine):
     flags = ("--backend", "cpu", "--strict", "--option", f"tier={request.param}")
     result = engine(*ONE_TOKEN, *flags, status=None)
     if request.param != "portable" and ("this machine lacks" in result.stderr or "there is no tier" in result.stderr):
-        assert result.returncode != 0
+        assert result.returncode == 2
         pytest.skip(result.stderr.strip())
     assert result.returncode == 0, result.stderr
     return flags
@@ -44,8 +44,7 @@ def test_quality_holds_and_the_bits_do_not_depend_on_the_threads(perplexity, tie
 
 
 def test_an_unknown_tier_is_refused_with_the_known_ones(engine):
-    result = engine(*ONE_TOKEN, "--backend", "cpu", "--option", "tier=fastest", status=None)
-    assert result.returncode != 0
+    result = engine(*ONE_TOKEN, "--backend", "cpu", "--option", "tier=fastest", status=2)
     assert "there is no tier 'fastest'" in result.stderr
     assert "portable" in result.stderr
 
