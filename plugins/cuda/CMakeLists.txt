@@ -16,6 +16,4 @@ target_include_directories(cuda_plugin_parts PUBLIC ${PROJECT_SOURCE_DIR} PRIVAT
 target_compile_definitions(cuda_plugin_parts PUBLIC ENGINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cuda_plugin_parts PUBLIC engine_kit PRIVATE Boost::headers ${CMAKE_DL_LIBS})
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/plugin.cpp)
-  engine_add_plugin(cuda SOURCES plugin.cpp LIBRARIES cuda_plugin_parts)
-endif()
+engine_add_plugin(cuda SOURCES plugin.cpp LIBRARIES cuda_plugin_parts)

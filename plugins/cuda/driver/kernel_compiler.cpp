@@ -77,8 +77,12 @@ std::string KernelCompiler::compile(const ModuleSpec& spec) const {
 
 const Nvrtc& KernelCompiler::nvrtc() const {
   const std::lock_guard lock(loading_);
+  return nvrtc_ ? *nvrtc_ : nvrtc_.emplace(load_nvrtc(toolchain_.nvrtc_path));
+}
+
+Nvrtc load_nvrtc(const std::string& path) {
   try {
-    return nvrtc_ ? *nvrtc_ : nvrtc_.emplace(toolchain_.nvrtc_path);
+    return Nvrtc(path);
   } catch (const LoadError& error) {
     throw kit::Error("nvrtc_broken", std::string("NVRTC does not load: ") + error.what(), "Install it again.");
   }

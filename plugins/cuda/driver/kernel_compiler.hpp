@@ -23,6 +23,9 @@ int tier_of(int architecture);
 /// The limits of the card, lowered to those of an older generation if `highest_tier` asks for one.
 Target cap_target(Target card, int highest_tier);
 
+/// For an NVRTC that has worked before. Throws `nvrtc_broken`.
+Nvrtc load_nvrtc(const std::string& path);
+
 /// NVRTC is large, so it is loaded only when the cache misses.
 class KernelCompiler final : public Compiler {
  public:

@@ -20,7 +20,14 @@ void check_random(int status, const char* doing) {
                    "Run without cuRAND: --option curand=none", status);
 }
 
-}  // namespace
+int read_version(int (*get_property)(int, int*)) {
+  int major = 0;
+  int minor = 0;
+  if (get_property(property_major_version, &major) != 0 || get_property(property_minor_version, &minor) != 0) {
+    throw LoadError("it does not tell its version");
+  }
+  return 1000 * major + 10 * minor;
+}
 
 std::string blas_lt_path(const std::string& blas_path) {
   std::filesystem::path path = blas_path;
@@ -29,6 +36,8 @@ std::string blas_lt_path(const std::string& blas_path) {
   if (name.starts_with(stem)) name.insert(stem.size(), "Lt");
   return path.replace_filename(name).string();
 }
+
+}  // namespace
 
 BlasCalls load_blas(const std::string& path) {
   // Left to itself, the loader may pair this cuBLAS with the Lt of another installation.
@@ -39,6 +48,10 @@ BlasCalls load_blas(const std::string& path) {
   const VendorLibrary library(path);
   BlasCalls calls;
   ENGINE_CUDA_BLAS_CALLS(ENGINE_CUDA_REQUIRE_CALL)
+  calls.version = read_version(calls.get_property);
+  if (const int lt = read_version(calls.get_lt_property); lt != calls.version) {
+    throw LoadError("it is version " + version_text(calls.version) + ", but its cuBLASLt is " + version_text(lt));
+  }
   return calls;
 }
 
@@ -46,6 +59,7 @@ RandomCalls load_random(const std::string& path) {
   const VendorLibrary library(path);
   RandomCalls calls;
   ENGINE_CUDA_RANDOM_CALLS(ENGINE_CUDA_REQUIRE_CALL)
+  if (calls.get_version(&calls.version) != 0) throw LoadError("it does not tell its version");
   return calls;
 }
 

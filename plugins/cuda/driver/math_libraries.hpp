@@ -11,6 +11,8 @@ namespace engine::cuda {
 using BlasHandle = struct BlasState*;
 using GeneratorHandle = struct GeneratorState*;
 
+constexpr int property_major_version = 0;
+constexpr int property_minor_version = 1;
 constexpr int blas_as_stored = 0;
 constexpr int blas_transposed = 1;
 constexpr int blas_type_f32 = 0;
@@ -23,6 +25,8 @@ constexpr int generator_philox = 161;
 constexpr int generator_allocation_failed = 102;
 
 #define ENGINE_CUDA_BLAS_CALLS(X)                                                                                 \
+  X(get_property, cublasGetProperty, (int, int*))                                                                 \
+  X(get_lt_property, cublasLtGetProperty, (int, int*))                                                            \
   X(create, cublasCreate_v2, (BlasHandle*))                                                                       \
   X(destroy, cublasDestroy_v2, (BlasHandle))                                                                      \
   X(set_stream, cublasSetStream_v2, (BlasHandle, StreamHandle))                                                   \
@@ -31,6 +35,7 @@ constexpr int generator_allocation_failed = 102;
      void*, int, int, int, int))
 
 #define ENGINE_CUDA_RANDOM_CALLS(X)                                                      \
+  X(get_version, curandGetVersion, (int*))                                               \
   X(create, curandCreateGenerator, (GeneratorHandle*, int))                              \
   X(destroy, curandDestroyGenerator, (GeneratorHandle))                                  \
   X(set_stream, curandSetStream, (GeneratorHandle, StreamHandle))                        \
@@ -40,14 +45,13 @@ constexpr int generator_allocation_failed = 102;
 
 struct BlasCalls {
   ENGINE_CUDA_BLAS_CALLS(ENGINE_CUDA_DECLARE_CALL)
+  int version = 0;  ///< 1000 * major + 10 * minor
 };
 
 struct RandomCalls {
   ENGINE_CUDA_RANDOM_CALLS(ENGINE_CUDA_DECLARE_CALL)
+  int version = 0;  ///< 1000 * major + 100 * minor + patch
 };
-
-/// Where the cuBLASLt is that belongs to a cuBLAS.
-std::string blas_lt_path(const std::string& blas_path);
 
 /// These throw a LoadError.
 BlasCalls load_blas(const std::string& path);

@@ -31,10 +31,6 @@ std::string fetch(NvrtcProgram program, int (*get_size)(NvrtcProgram, size_t*), 
 
 }  // namespace
 
-std::string version_text(int version) {
-  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
-}
-
 Nvrtc::Nvrtc(const std::string& path) {
   const VendorLibrary library(path);
   Calls& calls = calls_;

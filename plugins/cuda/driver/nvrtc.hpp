@@ -66,7 +66,4 @@ class Nvrtc {
   int version_ = 0;
 };
 
-/// "12.9" for 12090
-std::string version_text(int version);
-
 }  // namespace engine::cuda

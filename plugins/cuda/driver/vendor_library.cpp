@@ -19,6 +19,10 @@ std::string loader_text(const std::string& message) {
 
 }  // namespace
 
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
 struct VendorLibrary::Handle {
   boost::dll::shared_library library;
 };

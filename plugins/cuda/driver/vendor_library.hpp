@@ -39,6 +39,9 @@ class VendorLibrary {
   const Handle* handle_;
 };
 
+/// "12.9" for 12090, which is how the driver counts.
+std::string version_text(int version);
+
 }  // namespace engine::cuda
 
 // For tables of X(member, exported symbol, parameters). Every call returns a status that is 0 for success.
