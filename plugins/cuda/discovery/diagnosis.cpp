@@ -123,7 +123,9 @@ bool variable_is_to_blame(const Machine& machine, Result code) {
 Problem find_cause(const Machine& machine, const std::string& library, Result code) {
   if (code == result::stub_library) {
     return {"driver_stub", library + " is the toolkit's stub for linking, not a driver",
-            "Take " + folder_of(library) + " out of LD_LIBRARY_PATH and /etc/ld.so.conf.d."};
+            contains(library, "/stubs/")
+                ? "Take " + folder_of(library) + " out of LD_LIBRARY_PATH and /etc/ld.so.conf.d."
+                : "Delete that link or copy, or take its folder out of LD_LIBRARY_PATH."};
   }
   if (machine.wsl && !contains(library, "/usr/lib/wsl/")) {
     return {"wsl_driver_shadowed", library + " is a Linux driver, which hides the one that Windows gives to WSL",

@@ -35,7 +35,7 @@ kit::Problem explain_absent_driver(const Machine& machine);
 kit::Problem explain_broken_driver(const std::string& loader_text);
 kit::Problem explain_old_driver(const std::string& library, int version);
 
-/// Why the library, given by its real path, failed to start or found no card.
+/// Why the library at that path failed to start or found no card.
 kit::Problem explain_failed_start(const Machine& machine, const std::string& library, Result code);
 
 kit::Problem explain_hidden(const std::string& what, const std::string& visible_devices);

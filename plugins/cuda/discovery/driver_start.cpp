@@ -44,7 +44,10 @@ StartedDriver start_driver(const kit::Host& host, const Settings& settings, std:
   if (!library) throw kit::Error(explain_absent_driver(read_machine(settings.root)));
   const std::string path = real_path(library->path());
   const auto require = [&](Result code) {
-    if (code != 0) throw kit::Error(explain_failed_start(read_machine(settings.root), path, code));
+    if (code == 0) return;
+    // A stub is mended where it was found, which may be a link.
+    const std::string culprit = code == result::stub_library ? library->path() : path;
+    throw kit::Error(explain_failed_start(read_machine(settings.root), culprit, code));
   };
 
   // The version comes first, as an old driver lacks some of the other functions.
