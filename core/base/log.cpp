@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "core/base/printable.hpp"
+
 namespace engine::log {
 namespace {
 
@@ -39,7 +41,8 @@ void set_level(Level level) { logger().set_level(style(level).level); }
 bool enabled(Level level) { return logger().should_log(style(level).level); }
 
 void write(Level level, std::string_view message) {
-  const std::string line = std::string(style(level).prefix).append(message);
+  // Messages quote model files, hubs and plugins.
+  const std::string line = std::string(style(level).prefix) + printable(message);
   logger().log(style(level).level, spdlog::string_view_t(line));
 }
 

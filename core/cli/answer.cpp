@@ -1,5 +1,7 @@
 #include "core/cli/answer.hpp"
 
+#include <cstdio>
+
 #include "core/base/log.hpp"
 #include "core/cli/model_loading.hpp"
 #include "core/cli/terminal.hpp"
@@ -59,7 +61,9 @@ Completion print_answer(LoadedModel& model, const GenerationRequest& request, bo
     print("\n");
   }
   if (completion.context_full) log::warning("the answer was cut: the context of {} tokens is full", model.context());
-  if (!as_json) log::info("{}", Palette(os::Stream::error).dim(closing_line(model, completion)));
+  if (!as_json && log::enabled(log::Level::info)) {  // the log itself lets no colour through
+    std::fprintf(stderr, "%s\n", Palette(os::Stream::error).dim(closing_line(model, completion)).c_str());
+  }
   return completion;
 }
 

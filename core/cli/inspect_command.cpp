@@ -2,12 +2,12 @@
 #include <map>
 
 #include "core/base/format.hpp"
+#include "core/base/utf8.hpp"
 #include "core/cli/command.hpp"
 #include "core/cli/json.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/formats/model_files.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine::cli {
 namespace {

@@ -4,21 +4,23 @@
 #include <stdexcept>
 
 #include "core/base/format.hpp"
-#include "core/cli/characters.hpp"
+#include "core/base/utf8.hpp"
 #include "core/cli/terminal.hpp"
 
 namespace engine::cli {
 
 Json::Json(std::string_view text) : text_("\"") {
   while (!text.empty()) {
-    const auto [code, bytes] = take_character(text);
+    const auto [code, size] = utf8::first(text);
+    const std::string_view bytes = text.substr(0, size);
+    text.remove_prefix(size);
     if (code < 0) {
-      text_ += replacement_character;
+      text_ += utf8::replacement;
     } else if (code == '"' || code == '\\') {
       text_.append("\\").append(bytes);
     } else if (code == '\n') {
       text_ += "\\n";
-    } else if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {  // JSON allows the second range, but terminals obey it
+    } else if (utf8::is_control(code)) {  // JSON allows some of them, but terminals obey those too
       text_ += format("\\u{:04x}", code);
     } else {
       text_ += bytes;

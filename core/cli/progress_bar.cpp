@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "core/base/log.hpp"
-#include "core/cli/characters.hpp"
+#include "core/base/utf8.hpp"
 #include "core/cli/terminal.hpp"
 
 namespace engine::cli {
@@ -16,7 +16,7 @@ constexpr int bar_width = 24;
 // A line that wrapped could not be redrawn in place.
 std::string_view first_characters(std::string_view text, int count) {
   std::string_view rest = text;
-  for (; count > 0 && !rest.empty(); --count) take_character(rest);
+  for (; count > 0 && !rest.empty(); --count) rest.remove_prefix(utf8::first(rest).size);
   return text.substr(0, text.size() - rest.size());
 }
 

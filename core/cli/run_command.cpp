@@ -1,5 +1,6 @@
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
+#include "core/base/utf8.hpp"
 #include "core/cli/answer.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
@@ -8,7 +9,6 @@
 #include "core/os/interrupt.hpp"
 #include "core/os/line_reader.hpp"
 #include "core/runtime/conversation.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine::cli {
 namespace {
@@ -133,8 +133,7 @@ class RunCommand : public Command {
       if (conversation_ && !withdrawn) conversation_->add_turn(message, answer.text);
     } catch (const Error& error) {
       if (error.fault() != Fault::input) throw;
-      log::write(log::Level::error,
-                 format("{}. This message was left out; /clear starts afresh.", printable(error.what())));
+      log::write(log::Level::error, format("{}. This message was left out; /clear starts afresh.", error.what()));
     }
   }
 

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "core/base/error.hpp"
-#include "core/cli/characters.hpp"
 #include "core/os/environment.hpp"
 
 namespace engine::cli {
@@ -15,21 +14,6 @@ void print(std::string_view text) {
   if (written && std::fflush(stdout) == 0) return;
   if (errno == EPIPE) throw OutputClosed();
   fail("cannot write to standard output: {}", std::strerror(errno));
-}
-
-std::string printable(std::string_view text) {
-  std::string safe;
-  while (!text.empty()) {
-    const auto [code, bytes] = take_character(text);
-    const bool layout = code == '\n' || code == '\t' || (code == '\r' && text.starts_with('\n'));
-    const bool control = code < 0x20 || (code >= 0x7F && code < 0xA0);
-    if (layout || !control) {
-      safe += bytes;
-    } else {
-      safe += format("\\x{:02x}", code < 0 ? static_cast<uint8_t>(bytes[0]) : code);
-    }
-  }
-  return safe;
 }
 
 void print_untrusted(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/printable.hpp"
 #include "core/os/console.hpp"
 
 namespace engine::cli {
@@ -13,10 +14,6 @@ struct OutputClosed {};
 
 /// Writes to standard output and flushes. Throws OutputClosed, or an Error if the disk is full.
 void print(std::string_view text);
-
-/// For text from a model or a hub: control characters other than newline and tab become visible escapes such as \x1b,
-/// and so do invalid bytes.
-std::string printable(std::string_view text);
 
 /// Prints text from a model: exactly to a file or pipe, and made printable to a terminal.
 void print_untrusted(std::string_view text);

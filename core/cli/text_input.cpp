@@ -8,9 +8,8 @@
 #include <memory>
 
 #include "core/base/error.hpp"
-#include "core/cli/characters.hpp"
+#include "core/base/utf8.hpp"
 #include "core/os/console.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine::cli {
 namespace {
@@ -52,14 +51,11 @@ std::string decode_utf16(std::string_view bytes, std::string_view source) {
 }
 
 void check_utf8(std::string_view text, std::string_view source) {
-  for (std::string_view rest = text; !rest.empty();) {
-    const auto [code, bytes] = take_character(rest);
-    if (code >= 0) continue;
-    const auto line = std::count(text.begin(), text.end() - rest.size(), '\n') + 1;
-    bad_input(
-        "{} is not valid UTF-8: byte 0x{:02x} on line {}. Convert it, for example with `iconv -f latin1 -t utf-8`.",
-        source, static_cast<uint8_t>(bytes[0]), line);
-  }
+  const size_t valid = utf8::valid_prefix(text);
+  if (valid == text.size()) return;
+  const auto line = std::count(text.begin(), text.begin() + valid, '\n') + 1;
+  bad_input("{} is not valid UTF-8: byte 0x{:02x} on line {}. Convert it, for example with `iconv -f latin1 -t utf-8`.",
+            source, static_cast<uint8_t>(text[valid]), line);
 }
 
 // Latin text in UTF-16 is also valid UTF-8, with every second byte zero.

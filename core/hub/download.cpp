@@ -80,24 +80,22 @@ class Downloader {
 
   void ensure_blob(const RemoteFile& file) {
     const os::FileLock lock(cache_.lock_file(file.hash),
-                            [&] { log::info("waiting for another process that is fetching {}", shown(file)); });
+                            [&] { log::info("waiting for another process that is fetching {}", file.name); });
     const fs::path blob = cache_.blob(file.hash);
     if (fs::exists(blob)) {
       if (is_intact(blob, file)) return;
-      log::warning("the cached {} is corrupt; fetching it again", shown(file));
+      log::warning("the cached {} is corrupt; fetching it again", file.name);
       fs::remove(blob);
     }
     const fs::path partial = blob.string() + ".incomplete";
     if (!fetch(partial, file)) {
-      log::warning("{} does not match its checksum; fetching it again", shown(file));
+      log::warning("{} does not match its checksum; fetching it again", file.name);
       if (!fetch(partial, file)) fail("{} does not match its checksum after two downloads", file.name);
     }
     fs::rename(partial, blob);
   }
 
  private:
-  static std::string shown(const RemoteFile& file) { return encode_url_path(file.name); }
-
   bool is_intact(const fs::path& blob, const RemoteFile& file) const {
     PartialFile whole(blob, file);
     whole.read_existing(start_progress_("checking " + file.name));
@@ -163,7 +161,7 @@ CachedModel download_model(const Reference& reference, const StartProgress& star
   std::vector<RemoteFile> files;
   files.reserve(variant.files.size());
   for (const std::string& name : variant.files) files.push_back(remote.file(name));
-  announce({reference.repository, variant.is_safetensors() ? "" : encode_url_path(variant.name)}, files, cache);
+  announce({reference.repository, variant.is_safetensors() ? "" : variant.name}, files, cache);
   for (const RemoteFile& file : files) downloader.ensure_blob(file);
 
   // Not only this variant's files: others that an earlier commit brought stay usable if they have not changed.

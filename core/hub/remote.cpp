@@ -66,7 +66,7 @@ void RemoteRepository::add_files(const std::string& listing) {
                     .size = static_cast<uint64_t>(entry["size"].integer_in(0, largest_file)),
                     .is_lfs = static_cast<bool>(entry["lfs"])};
     if (!is_safe_file_name(file.name)) {
-      log::warning("ignoring a file of {} whose name is not safe: {}", repository_, encode_url_path(file.name));
+      log::warning("ignoring a file of {} whose name is not safe: {}", repository_, file.name);
       continue;
     }
     const std::string_view hash = (file.is_lfs ? entry["lfs"] : entry)["oid"].string_or("");

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
+#include "core/base/utf8.hpp"
 #include "core/formats/model_files.hpp"
 #include "core/text/tokens/tokenizer_parts.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine {
 namespace {
-
-constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 
 /// GGUF has room for three end tokens and converters often fill in one, so the usual ones are also known by name.
 void complete_end_tokens(TokenizerParts& parts) {
@@ -98,7 +96,7 @@ std::string StreamDecoder::push(Token token) {
   while (!rest.empty()) {
     const auto [code, size] = utf8::first(rest);
     if (code == utf8::Character::unfinished) break;
-    text += code == utf8::Character::invalid ? replacement_character : rest.substr(0, size);
+    text += code == utf8::Character::invalid ? utf8::replacement : rest.substr(0, size);
     rest.remove_prefix(size);
   }
   pending_.erase(0, pending_.size() - rest.size());
@@ -108,7 +106,7 @@ std::string StreamDecoder::push(Token token) {
 std::string StreamDecoder::finish() {
   const bool cut_short = !pending_.empty();
   pending_.clear();
-  return std::string(cut_short ? replacement_character : "");
+  return std::string(cut_short ? utf8::replacement : "");
 }
 
 }  // namespace engine

@@ -2,8 +2,8 @@
 
 #include <utf8proc.h>
 
+#include "core/base/utf8.hpp"
 #include "core/text/jinja/sandbox.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine::jinja {
 namespace {

@@ -5,7 +5,7 @@
 #include <queue>
 
 #include "core/base/format.hpp"
-#include "core/text/utf8.hpp"
+#include "core/base/utf8.hpp"
 
 namespace engine {
 namespace {

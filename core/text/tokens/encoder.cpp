@@ -5,8 +5,8 @@
 #include <bit>
 
 #include "core/base/error.hpp"
+#include "core/base/utf8.hpp"
 #include "core/text/tokens/tokenizer_parts.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine {
 namespace {

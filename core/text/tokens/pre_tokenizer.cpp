@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "core/base/utf8.hpp"
 #include "core/text/tokens/vocabulary.hpp"
-#include "core/text/utf8.hpp"
 
 namespace engine {
 namespace {

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "core/base/format.hpp"
-#include "core/text/utf8.hpp"
+#include "core/base/utf8.hpp"
 
 namespace engine {
 namespace {

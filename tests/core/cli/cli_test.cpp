@@ -5,7 +5,6 @@
 #include "core/base/error.hpp"
 #include "core/cli/backend_flags.hpp"
 #include "core/cli/json.hpp"
-#include "core/cli/terminal.hpp"
 #include "core/cli/text_input.hpp"
 
 namespace engine::cli {
@@ -76,11 +75,6 @@ TEST(Json, KeepsOrderAndNests) {
 TEST(Json, IsValidWhateverGoesIn) {
   EXPECT_EQ(Json::array().add(NAN).add(-HUGE_VAL).text(), "[null, null]");
   EXPECT_EQ(Json("\"\\\n\x1b é\xff\0"s).text(), "\"\\\"\\\\\\n\\u001b é\xEF\xBF\xBD\\u0000\"");
-}
-
-TEST(Terminal, EscapeCodesBecomeVisibleAndTextStays) {
-  EXPECT_EQ(printable("a\x1b[2J\xc2\x9b\xff\rb"), "a\\x1b[2J\\x9b\\xff\\x0db");
-  EXPECT_EQ(printable("é\t😀\r\n"), "é\t😀\r\n");
 }
 
 TEST(TextInput, DecodesEachMarkedEncoding) {

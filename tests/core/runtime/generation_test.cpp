@@ -5,9 +5,9 @@
 #include <engine/kit/reference.hpp>
 
 #include "core/base/error.hpp"
+#include "core/base/utf8.hpp"
 #include "core/runtime/loaded_model.hpp"
 #include "core/runtime/perplexity.hpp"
-#include "core/text/utf8.hpp"
 #include "tests/core/runtime/fake_executor.hpp"
 #include "tests/support/files.hpp"
 

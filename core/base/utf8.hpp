@@ -6,6 +6,9 @@
 
 namespace engine::utf8 {
 
+/// U+FFFD
+inline constexpr std::string_view replacement = "\xEF\xBF\xBD";
+
 struct Character {
   static constexpr int32_t invalid = -1;
   static constexpr int32_t unfinished = -2;  ///< More bytes could still complete it.
@@ -20,6 +23,10 @@ Character last(std::string_view text);
 
 inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
+/// Whether terminals may act on the character rather than show it.
+inline bool is_control(int32_t code) { return (code >= 0 && code < 0x20) || (code >= 0x7F && code < 0xA0); }
+
+/// `code` is at most U+10FFFF.
 void append(std::string& text, int32_t code);
 
 /// The length of the longest prefix that is valid.

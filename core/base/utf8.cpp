@@ -1,8 +1,4 @@
-#include "core/text/utf8.hpp"
-
-#include <utf8proc.h>
-
-#include <array>
+#include "core/base/utf8.hpp"
 
 #include "core/base/error.hpp"
 
@@ -36,8 +32,10 @@ Character last(std::string_view text) {
 }
 
 void append(std::string& text, int32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
+  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  const int lead_bits = continuations == 0 ? 0 : 0xFF80 >> continuations;
+  text += static_cast<char>(lead_bits | code >> 6 * continuations);
+  for (int left = continuations; left-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * left & 0x3F));
 }
 
 size_t valid_prefix(std::string_view text) {
