@@ -58,7 +58,7 @@ class RunCommand : public Command {
 
   int run(const GlobalFlags& global) override {
     check_flags(global);
-    const std::optional<std::string> text = text_.read();
+    const std::optional<std::string> text = text_.read_with_piped_input();
     OpenModel opened = OpenModel::open(resolve_model(model_, global));
     start_conversation(opened.tokenizer);
     if (text) {

@@ -8,8 +8,10 @@
 #include <memory>
 
 #include "core/base/error.hpp"
+#include "core/base/log.hpp"
 #include "core/base/utf8.hpp"
 #include "core/os/console.hpp"
+#include "core/os/piped_input.hpp"
 
 namespace engine::cli {
 namespace {
@@ -64,6 +66,14 @@ bool looks_like_unmarked_utf16(std::string_view bytes) {
   return bytes.size() >= 4 && zero(0) == zero(2) && zero(1) == zero(3) && zero(0) != zero(1);
 }
 
+std::string after_input(const std::string& prompt) {
+  std::string text = read_text_file("-");
+  if (text.empty()) return prompt;
+  log::info("read {} from standard input, which goes before the text of -p", format_bytes(text.size()));
+  if (prompt.empty()) return text;
+  return text.append(text.ends_with('\n') ? "\n" : "\n\n").append(prompt);
+}
+
 }  // namespace
 
 std::string decode_text(std::string bytes, std::string_view source) {
@@ -89,19 +99,30 @@ std::string read_text_file(const std::string& path) {
 
 void TextFlags::describe(Flags& flags) {
   flags.add("-p,--prompt", prompt, "The text");
-  flags.add("-f,--file", file, "Read the text from a file; - is standard input")
-      .value_name("FILE")
-      .excludes("--prompt");
+  flags.add("-f,--file", file, "Read the text from a file; - is standard input").value_name("FILE");
 }
 
 std::optional<std::string> TextFlags::read() const {
   if (prompt) {
+    if (file && *file != "-") bad_input("-p excludes -f FILE; to use both texts, write -p TEXT -f - < FILE");
     check_utf8(*prompt, "the text of -p");
-    return prompt;
+    return file ? after_input(*prompt) : prompt;
   }
   if (file) return read_text_file(*file);
   if (!os::is_terminal(os::Stream::input)) return read_text_file("-");
   return std::nullopt;
+}
+
+std::optional<std::string> TextFlags::read_with_piped_input() const {
+  // Long enough for `cat` to start on a busy machine. Waiting for good would hang a script whose input is an idle pipe.
+  constexpr int patience_milliseconds = 500;
+  std::optional<std::string> text = read();
+  if (!text || !prompt || file) return text;
+  const os::PipedInput input = os::wait_for_piped_input(patience_milliseconds);
+  if (input == os::PipedInput::idle) {
+    log::warning("nothing has come on standard input, so only -p is used; `-f -` waits for it, `< /dev/null` does not");
+  }
+  return input == os::PipedInput::ready ? after_input(*text) : text;
 }
 
 std::string TextFlags::read_required() const {

@@ -22,10 +22,14 @@ struct TextFlags {
 
   void describe(Flags& flags);
 
-  /// The text of -p, else of -f, else of standard input unless that is a terminal.
+  /// The text of -p, else of -f, else of standard input unless that is a terminal. With both -p and `-f -` it is
+  /// standard input, a blank line, and the text of -p.
   std::optional<std::string> read() const;
 
-  /// The same, but having none of them is bad input.
+  /// As read(), but -p also takes piped input without `-f -`, if that begins to arrive soon.
+  std::optional<std::string> read_with_piped_input() const;
+
+  /// As read(), but having none of them is bad input.
   std::string read_required() const;
 };
 

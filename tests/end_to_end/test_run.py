@@ -1,6 +1,8 @@
 """`run` with one prompt."""
 
+import os
 import struct
+import subprocess
 
 import pytest
 
@@ -79,6 +81,31 @@ def test_a_special_token_in_a_message_stays_text(engine):
     assert spelled["prompt_tokens"] > letter["prompt_tokens"]
 
 
+@pytest.mark.parametrize("flags", [(), ("-f", "-")])
+def test_piped_input_goes_before_the_prompt(engine, flags):
+    (engine.home / "letter.txt").write_text("Dear Jane\n")
+    run = ("run", "demo", "-n", 8, *GREEDY)
+    with open(engine.home / "letter.txt") as letter:
+        both = engine.json(*run, "-p", "Reply", *flags, input=None, stdin=letter)
+    joined = engine.json(*run, "-p", "Dear Jane\n\nReply")
+    assert (both["prompt_tokens"], both["tokens"]) == (joined["prompt_tokens"], joined["tokens"])
+
+
+@pytest.mark.parametrize(("written", "message"), [(b"", "nothing has come"), (b"Dear Jane", "read 9 B")])
+def test_a_pipe_is_used_if_it_has_data_and_never_hangs_if_it_is_idle(engine, written, message):
+    reader, writer = os.pipe()
+    with open(reader, "rb") as source, open(writer, "wb") as sink:
+        if written:
+            sink.write(written)
+            sink.close()
+        assert message in engine("run", "demo", "-p", "Reply", "-n", 1, input=None, stdin=source).stderr
+
+
+def test_the_null_device_is_no_input(engine):
+    result = engine("run", "demo", "-p", "Reply", "-n", 1, input=None, stdin=subprocess.DEVNULL)
+    assert "standard input" not in result.stderr
+
+
 def test_flags_beat_the_configured_sampling(engine):
     config = engine.home / "config.toml"
     config.write_text("[sampling]\ntemperature = 0.25\ntop_k = 7\n")
@@ -106,6 +133,7 @@ def test_logits_that_are_not_finite_are_an_error(engine, backend, source_folder)
         (["demo", "-p", "word " * 20, "--context", 16], "no room to answer in a context of 16"),
         (["demo", "-p", "Hi", "--context", 1025], "beyond the 1024"),
         (["demo"], "empty"),
+        (["demo", "-p", "Hi", "-f", "absent.txt"], "-p excludes -f"),
         (["demo", "-p", "Hi", "--top-p", 2], "top-p"),
         (["demo", "-p", "Hi", "--temperature", -1], "temperature"),
         (["demo", "-p", "Hi", "--stop", ""], "stop string"),
