@@ -42,6 +42,15 @@ def test_tokenize_refuses_text_that_is_not_utf8(engine, tokenizers):
     assert "UTF-8" in engine("tokenize", tokenizers / "gpt-2", input=b"ab\xff", status=2).stderr
 
 
+def test_text_that_no_token_can_express_is_left_out_with_one_warning(engine, tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": {"vocab": {"a": 0, "b": 1}, "merges": []}}))
+    result = engine("tokenize", tmp_path, input="a\x04b\x04")
+    assert result.stdout == "[0, 1]\n"
+    assert result.stderr.count("left out, such as '\\x04'") == 1
+    assert engine("tokenize", tmp_path, input="ab").stderr == ""
+
+
 def test_inspect_gives_everything_as_json(engine, tmp_path):
     path = write_gguf(tmp_path / "model.gguf")
     assert engine.json("inspect", path) == {

@@ -98,7 +98,7 @@ bool Bpe::has_byte_tokens(std::string_view bytes) const {
          });
 }
 
-std::vector<Bpe::Symbol> Bpe::first_symbols(std::string_view word) const {
+std::vector<Bpe::Symbol> Bpe::first_symbols(std::string_view word, std::string_view& left_out) const {
   const bool by_bytes = vocabulary_.style() == Spelling::byte_level;
   std::vector<Symbol> symbols;
   symbols.reserve(word.size());
@@ -107,7 +107,10 @@ std::vector<Bpe::Symbol> Bpe::first_symbols(std::string_view word) const {
     const std::string_view text = word.substr(begin, end - begin);
     const Token token = by_bytes ? byte_tokens_[static_cast<uint8_t>(text[0])] : find_text_token(text);
     // What a vocabulary cannot express at all was left out in training too.
-    if (token == no_token && options_.unknown == no_token && !has_byte_tokens(text)) continue;
+    if (token == no_token && options_.unknown == no_token && !has_byte_tokens(text)) {
+      left_out = text;
+      continue;
+    }
     const auto index = static_cast<int32_t>(symbols.size());
     symbols.push_back({token, begin, end, index - 1, index + 1});
   }
@@ -156,14 +159,18 @@ void Bpe::join(std::string_view word, std::vector<Symbol>& symbols) const {
   }
 }
 
-void Bpe::append_tokens(std::string_view word, std::vector<Token>& tokens) const {
+std::string_view Bpe::append_tokens(std::string_view word, std::vector<Token>& tokens) const {
   if (options_.ignore_merges) {
     const bool by_bytes = vocabulary_.style() == Spelling::byte_level;
     const Token whole = by_bytes ? find_text_token(Vocabulary::spell_bytes(word)) : find_text_token(word);
-    if (whole != no_token) return tokens.push_back(whole);
+    if (whole != no_token) {
+      tokens.push_back(whole);
+      return {};
+    }
   }
-  std::vector<Symbol> symbols = first_symbols(word);
-  if (symbols.empty()) return;
+  std::string_view left_out;
+  std::vector<Symbol> symbols = first_symbols(word, left_out);
+  if (symbols.empty()) return left_out;
   join(word, symbols);
 
   const size_t start = tokens.size();
@@ -178,6 +185,7 @@ void Bpe::append_tokens(std::string_view word, std::vector<Token>& tokens) const
       tokens.push_back(options_.unknown);
     }
   }
+  return left_out;
 }
 
 std::optional<BytePairs> Bpe::joined_bytes() const {

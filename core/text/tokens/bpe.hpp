@@ -28,7 +28,7 @@ class Bpe final : public WordModel {
   /// SentencePiece's way: the best pair is the one that spells the token with the highest score.
   Bpe(const Vocabulary& vocabulary, std::vector<float> scores, const BpeOptions& options);
 
-  void append_tokens(std::string_view word, std::vector<Token>& tokens) const override;
+  std::string_view append_tokens(std::string_view word, std::vector<Token>& tokens) const override;
 
   /// Cutting a word between bytes that are not one of these pairs changes no token. Nothing if no cut is safe.
   std::optional<BytePairs> joined_bytes() const;
@@ -52,7 +52,7 @@ class Bpe final : public WordModel {
   Token find_text_token(std::string_view spelling) const;
   Merge find_merge(std::string_view word, const Symbol& left, const Symbol& right) const;
   bool has_byte_tokens(std::string_view bytes) const;
-  std::vector<Symbol> first_symbols(std::string_view word) const;
+  std::vector<Symbol> first_symbols(std::string_view word, std::string_view& left_out) const;
   void join(std::string_view word, std::vector<Symbol>& symbols) const;
 
   const Vocabulary& vocabulary_;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "core/base/error.hpp"
+#include "core/base/log.hpp"
 #include "core/base/utf8.hpp"
 #include "core/text/tokens/tokenizer_parts.hpp"
 
@@ -94,8 +96,14 @@ class Encoder {
     }
   }
 
+  void append_tokens(std::string_view word) {
+    const std::string_view left_out = parts_.model->append_tokens(word, tokens_);
+    if (left_out.empty() || std::exchange(warned_, true)) return;
+    log::warning("parts of the text are left out, such as '{}': this model has no tokens for them", left_out);
+  }
+
   void encode_word(std::string_view word) {
-    if (word.size() > sizeof(SeenWord::text)) return parts_.model->append_tokens(word, tokens_);
+    if (word.size() > sizeof(SeenWord::text)) return append_tokens(word);
     SeenWord& seen = place_of(word);
     if (seen.word() == word) {
       if (seen.count > 0) tokens_.push_back(seen.first);
@@ -103,7 +111,7 @@ class Encoder {
       return;
     }
     seen.position = static_cast<uint32_t>(tokens_.size());
-    parts_.model->append_tokens(word, tokens_);
+    append_tokens(word);
     seen.count = static_cast<uint8_t>(tokens_.size() - seen.position);
     seen.first = seen.count > 0 ? tokens_[seen.position] : no_token;
     seen.size = static_cast<uint8_t>(word.copy(seen.text.data(), word.size()));
@@ -114,6 +122,7 @@ class Encoder {
   std::span<const TextSpan> literal_spans_;
   std::vector<Token>& tokens_;
   std::vector<SeenWord> seen_;
+  bool warned_ = false;
 };
 
 void check_spans(std::span<const TextSpan> spans, size_t text_size) {

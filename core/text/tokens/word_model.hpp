@@ -11,7 +11,9 @@ namespace engine {
 class WordModel {
  public:
   virtual ~WordModel() = default;
-  virtual void append_tokens(std::string_view word, std::vector<Token>& tokens) const = 0;
+
+  /// Returns a part of the word that was left out because no token can express it, or nothing.
+  virtual std::string_view append_tokens(std::string_view word, std::vector<Token>& tokens) const = 0;
 };
 
 }  // namespace engine
