@@ -1,8 +1,10 @@
 #include "core/base/error.hpp"
 #include "core/cli/command.hpp"
+#include "core/cli/json.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/cli/text_input.hpp"
+#include "core/formats/json.hpp"
 #include "core/formats/model_files.hpp"
 #include "core/text/chat/chat_template.hpp"
 #include "core/text/tokenizer.hpp"
@@ -19,19 +21,19 @@ class TemplateCommand : public Command {
   }
 
   int run(const GlobalFlags& global) override {
-    const ChatTemplate chat_template = load(global);
-    print_untrusted(chat_template.render_json(read_text_file(context_)).text);
+    const std::string context = read_text_file(context_);
+    const std::string text = load(context, global).render_json(context).text;
+    global.json ? print_json(Json::object().set("text", text)) : print_untrusted(text);
     return 0;
   }
 
-  ChatTemplate load(const GlobalFlags& global) const {
+  ChatTemplate load(const std::string& context, const GlobalFlags& global) const {
     if (source_.ends_with(".jinja")) return ChatTemplate(read_text_file(source_));
     const Tokenizer tokenizer = Tokenizer::load(ModelFiles::open(resolve_model(source_, global)));
-    if (tokenizer.chat_template().empty()) {
-      bad_input("{} has no chat template; give a FILE.jinja in its place", source_);
-    }
-    return ChatTemplate(tokenizer.chat_template(), std::string(tokenizer.bos_text()),
-                        std::string(tokenizer.eos_text()));
+    std::string_view source = tokenizer.chat_template("tool_use");
+    if (source.empty() || !parse_json(context, "the context")["tools"]) source = tokenizer.chat_template();
+    if (source.empty()) bad_input("{} has no chat template; give a FILE.jinja in its place", source_);
+    return ChatTemplate(source, std::string(tokenizer.bos_text()), std::string(tokenizer.eos_text()));
   }
 
   std::string source_;

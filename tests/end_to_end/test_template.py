@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -19,6 +20,7 @@ def template(tmp_path):
 def test_prints_the_prompt_exactly(engine, template):
     source = template("[{{ messages[0].content }}]\t\n")
     assert engine("template", source, "-f", "-", input=HELLO).stdout == "[Héllo]\t"
+    assert engine.json("template", source, "-f", "-", input=HELLO) == {"text": "[Héllo]\t"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -31,6 +33,14 @@ def test_reads_a_context_with_a_byte_order_mark(engine, template, tmp_path, enco
 def test_uses_the_template_of_a_model(engine, source_folder):
     result = engine("template", source_folder / "models" / "demo.gguf", "-f", "-", input=HELLO)
     assert result.stdout.endswith("<|im_start|>user\nHéllo<|im_end|>\n<|im_start|>assistant\n")
+
+
+@pytest.mark.parametrize(("tools", "expected"), [(None, "default"), ([], "tool_use"), ([{"name": "add"}], "tool_use")])
+def test_tools_choose_the_tool_use_template(engine, source_folder, tmp_path, tools, expected):
+    model = shutil.copytree(source_folder / "tests/fixtures/tokenizers/gpt-2", tmp_path / "model")
+    templates = [{"name": name, "template": name} for name in ("default", "tool_use")]
+    (model / "tokenizer_config.json").write_text(json.dumps({"chat_template": templates}))
+    assert engine("template", model, "-f", "-", input=json.dumps({"tools": tools})).stdout == expected
 
 
 def test_refuses_a_model_without_a_template(engine, public_data):
