@@ -1,5 +1,6 @@
 #include "core/cli/command.hpp"
 #include "core/cli/hub_output.hpp"
+#include "core/cli/model_argument.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/hub/pull.hpp"
 
@@ -11,7 +12,7 @@ class PullCommand : public Command {
   void describe(Flags& flags) override { flags.add("MODEL", model_, "hf:owner/repo[:quant]").required(); }
 
   int run(const GlobalFlags& global) override {
-    const hub::CachedModel model = hub::pull(hub::Reference::parse(model_), show_download);
+    const hub::CachedModel model = hub::pull(hub::Reference::parse(expand_alias(model_, global)), show_download);
     if (global.json) {
       print_json(to_json(model));
     } else {

@@ -1,6 +1,7 @@
 #include "core/base/log.hpp"
 #include "core/cli/command.hpp"
 #include "core/cli/json.hpp"
+#include "core/cli/model_argument.hpp"
 #include "core/hub/cache.hpp"
 
 namespace engine::cli {
@@ -13,7 +14,7 @@ class RemoveCommand : public Command {
   }
 
   int run(const GlobalFlags& global) override {
-    const hub::Reference reference = hub::Reference::parse(model_);
+    const hub::Reference reference = hub::Reference::parse(expand_alias(model_, global));
     const uint64_t freed = hub::RepositoryCache(reference.repository).remove(reference.variant);
     if (global.json) {
       print_json(Json::object().set("name", reference.text()).set("freed_bytes", freed));

@@ -149,6 +149,9 @@ CachedModel download_model(const Reference& reference, const StartProgress& star
   std::set<std::string> names;
   for (const auto& [name, file] : remote.files()) names.insert(name);
   Variant variant = choose_variant(find_variants(names), reference);
+  if (variant.is_safetensors() && !names.contains("tokenizer.json")) {
+    bad_input("{} has no tokenizer.json, so it could not run; look for a GGUF of this model", reference.repository);
+  }
 
   const RepositoryCache cache(reference.repository);
   Downloader downloader(remote, cache, start_progress);

@@ -89,6 +89,9 @@ std::optional<Variant> checkpoint_variant(const std::set<std::string>& files) {
   for (const char* name : companion_files) {
     if (files.contains(name)) variant.files.emplace_back(name);
   }
+  for (const std::string& file : files) {
+    if (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja")) variant.files.push_back(file);
+  }
   variant.files.emplace_back(weights);
   return variant;
 }

@@ -24,6 +24,7 @@ def test_help_goes_to_standard_output(engine):
         (["list", "--colour"], "--colour"),
         (["list", "-v", "-q"], "excludes"),
         (["tokenize", "absent.gguf", "-p", "x"], "the model 'absent.gguf' does not exist"),
+        (["tokenize", "acme/model", "-p", "x"], "write hf:acme/model"),
         (["tokenize", "demo", "-f", "absent.txt"], "cannot open absent.txt"),
         (["tokenize", "demo", "-f", "."], "cannot read ."),
         (["pull", "\x1b[2J"], "'\\x1b[2J' does not name a model"),

@@ -272,3 +272,22 @@ def test_the_progress_bar_is_drawn_only_on_a_terminal(engine, hub):
             drawn += piece
     assert f"\r{Q4} [".encode() in drawn
     assert drawn.endswith(b"\r\x1b[K")
+
+
+def test_pull_and_rm_take_an_alias(engine, hub):
+    (engine.home / "config.toml").write_text('[aliases]\nlarge = "hf:acme/model:Q8_0"')
+    engine("pull", "large", "--config", "config.toml")
+    assert listed(engine) == ["hf:acme/model:Q8_0"]
+    engine("rm", "large", "--config", "config.toml")
+    assert listed(engine) == []
+
+
+def test_weights_without_a_tokenizer_are_refused_before_they_are_fetched(engine, hub):
+    hub.files = named("config.json", "model.safetensors", "tokenizer.model")
+    assert "has no tokenizer.json" in engine("pull", "hf:acme/model", status=2).stderr
+    assert fetched(hub) == []
+
+
+def test_named_chat_templates_come_with_a_checkpoint(engine, hub):
+    hub.files = CHECKPOINT | named("model.safetensors", "additional_chat_templates/tool_use.jinja")
+    assert (pull(engine) / "additional_chat_templates/tool_use.jinja").is_file()
