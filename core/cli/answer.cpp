@@ -36,7 +36,9 @@ Json completion_json(const LoadedModel& model, const SamplingSettings& sampling,
       .set("sampling", sampling_json(sampling));
 }
 
-std::string at_speed(std::optional<double> speed) { return speed ? format(" at {:.1f}/s", *speed) : ""; }
+std::string at_speed(std::optional<double> speed) {
+  return speed ? format(" at {:.{}f} tokens/s", *speed, *speed < 100 ? 1 : 0) : "";
+}
 
 std::string closing_line(const LoadedModel& model, const Completion& completion) {
   const std::string cached = completion.cached_tokens > 0 ? format(" ({} cached)", completion.cached_tokens) : "";

@@ -7,6 +7,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "core/base/error.hpp"
+#include "core/base/spelling.hpp"
 #include "core/cli/terminal.hpp"
 
 namespace engine::cli {
@@ -38,9 +39,27 @@ void bind_flags(CLI::App& app, const Flags& flags, const std::string& group, Bin
   }
 }
 
+std::string explain_extra(const CLI::App& command, const std::string& argument) {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  if (argument.starts_with('-')) {
+    const std::string written = argument.substr(0, argument.find('='));
+    return format("there is no flag {}; the nearest is {}", written, nearest_name(written, names));
+  }
+  const bool takes_text = command.get_option_no_throw("--prompt") != nullptr;
+  return format("the argument '{}' was not expected{}", argument, takes_text ? "; a text goes in quotes after -p" : "");
+}
+
 [[noreturn]] void refuse(const CLI::App& app, const CLI::ParseError& error) {
-  const auto chosen = app.get_subcommands();
-  if (!chosen.empty()) bad_input("{}. See `engine {} --help`.", error.what(), chosen.front()->get_name());
+  if (const auto chosen = app.get_subcommands(); !chosen.empty()) {
+    const CLI::App& command = *chosen.front();
+    std::vector<std::string> extras = command.remaining();
+    std::erase(extras, "--");
+    const std::string cause = extras.empty() ? error.what() : explain_extra(command, extras.front());
+    bad_input("{}. See `engine {} --help`.", cause, command.get_name());
+  }
   const auto unknown = app.remaining();
   if (!unknown.empty() && !unknown.front().starts_with('-')) {
     std::vector<std::string> names;

@@ -11,7 +11,11 @@ namespace {
 
 std::string read_name(const ModelFiles& files) {
   if (files.format() == ModelFormat::gguf) {
-    return std::string(files.metadata()["general.name"].string_or(files.path().stem().string()));
+    // Converters that know no better write the architecture, or the name of the folder, which in a cache is a commit.
+    const std::string_view name = files.metadata()["general.name"].string_or("");
+    const bool is_commit = name.size() == 40 && name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+    const bool says_nothing = name.empty() || is_commit || name == files.metadata()["general.architecture"].string();
+    return says_nothing ? files.path().stem().string() : std::string(name);
   }
   const std::filesystem::path folder = (std::filesystem::absolute(files.path()) / "").lexically_normal().parent_path();
   // The hub's cache keeps a model in models--OWNER--NAME/snapshots/COMMIT.
@@ -66,6 +70,9 @@ void count_bytes(LanguageModel& model) {
 }  // namespace
 
 LanguageModel build_language_model(const ModelFiles& files) {
+  if (files.format() != ModelFormat::gguf && !std::filesystem::is_directory(files.path())) {
+    bad_input("{} holds only tensors; give the folder of the model", files.path().string());
+  }
   const models::Architecture& architecture = models::find_architecture(files);
   if (files.tensors().empty()) {
     bad_input("{} holds no weights. A model is a GGUF file with tensors, or a folder with safetensors files.",

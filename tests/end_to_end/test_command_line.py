@@ -22,6 +22,8 @@ def test_help_goes_to_standard_output(engine):
         (["pul"], "there is no command 'pul'"),
         (["pull"], "MODEL is required. See `engine pull --help`"),
         (["list", "--colour"], "--colour"),
+        (["run", "demo", "--temp", "0"], "there is no flag --temp; the nearest is --temperature"),
+        (["run", "demo", "Hello there"], "'Hello there' was not expected; a text goes in quotes after -p"),
         (["list", "-v", "-q"], "excludes"),
         (["tokenize", "absent.gguf", "-p", "x"], "the model 'absent.gguf' does not exist"),
         (["tokenize", "acme/model", "-p", "x"], "write hf:acme/model"),

@@ -21,6 +21,7 @@ def test_a_trained_model_gives_its_known_text(engine, backend, public_data):
     )
     assert "no chat template" in result.stderr
     assert "--raw" in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("stories260K on ")  # and not its general.name, "llama"
 
 
 def test_text_and_json_tell_the_same_answer(engine, backend):
@@ -34,6 +35,7 @@ def test_text_and_json_tell_the_same_answer(engine, backend):
     piped = engine("run", "demo", "--raw", *flags, input="It was")
     assert piped.stdout.rstrip("\n") == result["text"].rstrip("\n")
     assert result["device"] in piped.stderr.splitlines()[-1]
+    assert "tokens/s" in piped.stderr.splitlines()[-1]
 
 
 def test_a_seed_repeats_its_answer_and_the_default_seed_is_random(engine, backend):
@@ -104,6 +106,11 @@ def test_a_pipe_is_used_if_it_has_data_and_never_hangs_if_it_is_idle(engine, wri
 def test_the_null_device_is_no_input(engine):
     result = engine("run", "demo", "-p", "Reply", "-n", 1, input=None, stdin=subprocess.DEVNULL)
     assert "standard input" not in result.stderr
+
+
+def test_a_file_of_tensors_is_told_from_its_folder(engine, source_folder):
+    shard = source_folder / "tests/fixtures/models/llama/model-00001-of-00002.safetensors"
+    assert "give the folder" in engine("run", shard, "-p", "Hi", status=2).stderr
 
 
 def test_flags_beat_the_configured_sampling(engine):
