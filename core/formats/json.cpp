@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "core/base/error.hpp"
@@ -65,8 +66,11 @@ Metadata parse_json(std::string_view text, const std::string& name) {
 
   const auto parser = std::make_shared<ondemand::parser>();  // it holds the unescaped strings
   const auto tree = std::make_shared<MetadataTree>(name, parser);
+  ondemand::document document;
+  if (const auto error = parser->iterate(padded.data(), text.size() + 2, padded.size()).get(document)) {
+    bad_input("{} is truncated or is not valid JSON: {}", name, simdjson::error_message(error));
+  }
   try {
-    ondemand::document document = parser->iterate(padded.data(), text.size() + 2, padded.size());
     size_t roots = 0;
     for (ondemand::value root : document.get_array()) {
       tree->set_root(convert(root, *tree, 0));
@@ -75,8 +79,11 @@ Metadata parse_json(std::string_view text, const std::string& name) {
     if (roots == 0) bad_input("{} is empty", name);
     const bool has_more = document.current_location().error() == simdjson::SUCCESS;
     if (roots > 1 || has_more) bad_input("{} is not valid JSON: there is text after its end", name);
-  } catch (const simdjson::simdjson_error& error) {
-    bad_input("{} is truncated or is not valid JSON: {}", name, error.what());
+  } catch (const simdjson::simdjson_error&) {
+    const char* start = padded.data();
+    const char* place = nullptr;
+    if (document.current_location().get(place) != simdjson::SUCCESS) place = start + text.size();
+    bad_input("{} is truncated or is not valid JSON, near line {}", name, std::count(start, place, '\n') + 1);
   }
   return Metadata(tree);
 }

@@ -11,7 +11,7 @@ namespace {
 using Kind = Metadata::Kind;
 
 const char* describe(Kind kind) {
-  constexpr std::array names{"null", "a boolean", "an integer", "a number", "a string", "an array", "an object"};
+  constexpr std::array names{"null", "a boolean", "an integer", "a real number", "a string", "an array", "an object"};
   return names.at(static_cast<size_t>(kind));
 }
 

@@ -64,6 +64,12 @@ def test_inspect_gives_everything_as_json(engine, tmp_path):
     }
 
 
+@pytest.mark.parametrize("flaw", ['"b": 2,}', '"b": two}', '"b" 2}', '"b": [2,', "// note"])
+def test_broken_json_is_refused_with_its_line(engine, tmp_path, flaw):
+    (tmp_path / "config.json").write_text('{\n"a": 1,\n' + flaw)
+    assert "not valid JSON, near line 3" in engine("inspect", tmp_path, status=2).stderr
+
+
 def test_inspect_says_how_much_of_a_long_value_it_leaves_out(engine, tmp_path):
     listing = engine("inspect", write_gguf(tmp_path / "model.gguf", value="é" * 500)).stdout
     assert "... (1000 bytes)" in listing

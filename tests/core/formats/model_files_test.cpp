@@ -246,8 +246,9 @@ TEST_F(Files, DroppedPagesLeaveMemoryAndCanBeReadAgain) {
 
 TEST(Metadata, ErrorsNameTheFileAndTheKey) {
   const Metadata root = parse_json(R"({"rope": {"factors": [1, "x"], "type": null}, "width": 1.5})", "c.json");
-  EXPECT_TRUE(is_refused("c.json: width must be an integer, but is a number", [&] { root["width"].integer_or(1); }));
-  EXPECT_TRUE(is_refused("c.json: rope.factors[1] must be a number", [&] { root["rope"]["factors"].reals(); }));
+  EXPECT_TRUE(
+      is_refused("c.json: width must be an integer, but is a real number", [&] { root["width"].integer_or(1); }));
+  EXPECT_TRUE(is_refused("c.json: rope.factors[1] must be a real number", [&] { root["rope"]["factors"].reals(); }));
   EXPECT_TRUE(is_refused("c.json: rope.low.limit is missing", [&] { root["rope"]["low"]["limit"].real(); }));
   EXPECT_TRUE(is_refused("rope.factors has 2 items, but needs 3", [&] { root["rope"]["factors"].at(2); }));
   EXPECT_EQ(root["rope"]["type"].string_or("default"), "default");
