@@ -280,8 +280,8 @@ typedef struct EngineSequence {
   uint32_t past;
   uint32_t source_slot;      /* ENGINE_NONE starts from zeros */
   uint32_t destination_slot; /* ENGINE_NONE in a model without slot caches */
-  /* A table for each pool, covering past + tokens: index i is in page page_tables[pool][i / page_size]. A page that no
-   * window of this step reaches may be ENGINE_NONE. Sequences may share pages that the step does not write. */
+  /* A table a pool, over past + tokens: index i is in page page_tables[pool][i / page_size], which may be ENGINE_NONE
+   * if no window of the step reaches it. A page that the step writes appears once in its tables; others may repeat. */
   const uint32_t* const* page_tables;
 } EngineSequence;
 
@@ -356,8 +356,8 @@ typedef struct EnginePlugin {
    * step of a model with caches, and never while a step is in flight. */
   EngineStatus (*reserve_state)(EngineContext* context, const EngineStateSize* size, EngineError* error);
 
-  /* Queues a step, copying what it needs. Steps run in order, and two may be in flight. A step refused with
-   * ENGINE_REASON_INVALID_ARGUMENT changes nothing. */
+  /* Queues a step, copying what it needs. Steps run in order, and two may be in flight. A `submit`, `wait` or
+   * `reserve_state` that is refused with ENGINE_REASON_INVALID_ARGUMENT changes nothing. */
   EngineStatus (*submit)(EngineContext* context, const EngineStep* step, EngineError* error);
   /* Waits for the oldest step in flight and fills `outputs`: an EngineBuffer for each of its program's outputs. */
   EngineStatus (*wait)(EngineContext* context, const EngineArray* outputs, EngineError* error);
