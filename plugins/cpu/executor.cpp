@@ -10,11 +10,13 @@
 namespace engine::cpu {
 
 Executor::Executor(kit::Model model, const kit::Limits& limits, const Kernels& kernels, unsigned threads)
-    : model_(std::move(model)), kernels_(kernels), threads_(threads), constants_(model_, kernels) {
+    : model_(std::move(model)), kernels_(kernels), threads_(threads), constants_(model_, kernels), slots_(model_) {
   for (const kit::Program& program : model_.programs) add_schedule(program, limits);
   for (kit::Cache& cache : model_.caches) {
-    if (cache.kind != kit::CacheKind::paged) {
-      throw kit::Error(ENGINE_REASON_UNSUPPORTED, "the CPU backend has no op that uses a slot cache");
+    if (cache.kind == kit::CacheKind::slot) {
+      // An empty one in no pool, so that the others keep their indices.
+      caches_.emplace_back(kit::Cache{.pool = kit::none}, limits.page_size, kernels);
+      continue;
     }
     if ((limits.page_size & page_sizes) == 0 || (limits.page_size & (limits.page_size - 1)) != 0) {
       throw kit::Error(ENGINE_REASON_INVALID_ARGUMENT,
@@ -42,9 +44,12 @@ void Executor::add_schedule(const kit::Program& program, const kit::Limits& limi
 }
 
 kit::Plan Executor::plan() const {
-  kit::Plan plan = {.weight_bytes = constants_.bytes(), .scratch_bytes = scratch_bytes()};
+  kit::Plan plan = {
+      .weight_bytes = constants_.bytes(), .scratch_bytes = scratch_bytes(), .slot_bytes = slots_.slot_bytes()};
   plan.page_bytes.resize(model_.pool_count);
-  for (const KvCache& cache : caches_) plan.page_bytes[cache.pool()] += cache.page_bytes();
+  for (const KvCache& cache : caches_) {
+    if (cache.pool() != kit::none) plan.page_bytes[cache.pool()] += cache.page_bytes();
+  }
   return plan;
 }
 
@@ -55,7 +60,9 @@ void Executor::load(kit::Weights& weights, const kit::Host& host) {
 
 void Executor::reserve_state(const kit::StateSize& size) {
   cache_memory_.clear();
+  slots_.reserve(size.slots);
   for (KvCache& cache : caches_) {
+    if (cache.pool() == kit::none) continue;
     const size_t pages = size.pages[cache.pool()];
     cache.place(cache_memory_.emplace_back(pages * cache.page_bytes(), "the KV cache").data(), pages);
   }
@@ -70,8 +77,9 @@ std::vector<kit::Sample> Executor::wait(kit::Span<const kit::Span<std::byte>> ou
   const auto bytes_of = [&](kit::ValueId value) { return reinterpret_cast<std::byte*>(frame.floats(value)); };
 
   for (const kit::Copy& copy : step.copies) {
+    slots_.copy(copy);
     for (const KvCache& cache : caches_) {
-      if (cache.pool() == copy.pool) cache.copy_page(copy.source, copy.destination);
+      if (copy.pool != kit::none && cache.pool() == copy.pool) cache.copy_page(copy.source, copy.destination);
     }
   }
   for (size_t i = 0; i < program.inputs.size(); ++i) {
@@ -93,7 +101,8 @@ void Executor::run(const kit::Task& task, const Frame& frame) {
   } else if (const auto* attention = std::get_if<kit::AttentionBlock>(&task.work)) {
     run_attention(*attention, frame, workspace, caches_, rotations_);
   } else {
-    run_lone_node(std::get<kit::Node>(task.work), frame);
+    const auto& node = std::get<kit::Node>(task.work);
+    run_lone_node(node, frame, slots_.slots(node.cache));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <engine/kit/backend.hpp>
+#include <engine/kit/reference.hpp>
 #include <vector>
 
 #include "frame.hpp"
@@ -42,6 +43,7 @@ class Executor : public kit::Executor {
   const Kernels& kernels_;
   unsigned threads_;
   Constants constants_;
+  kit::SlotStore slots_;
   std::vector<Schedule> schedules_;
   std::vector<KvCache> caches_;
   size_t value_bytes_ = 0;

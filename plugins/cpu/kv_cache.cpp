@@ -18,7 +18,7 @@ void scatter(const std::byte* elements, size_t count, std::byte* out, size_t str
 KvCache::KvCache(const kit::Cache& shape, size_t page_size, const Kernels& kernels)
     : kernels_(&kernels),
       strip_rows_(kernels.strip_rows),
-      element_bytes_(shape.element == "f16" ? 2 : 4),
+      element_bytes_(shape.element == "f32" ? 4 : 2),
       pool_(shape.pool),
       heads_(shape.heads),
       key_size_(shape.key_size),

@@ -84,10 +84,12 @@ kit::Tensor tensor_of(kit::ValueId value, const Frame& frame) {
 
 }  // namespace
 
-void run_lone_node(const kit::Node& node, const Frame& frame) {
+void run_lone_node(const kit::Node& node, const Frame& frame, float* slots) {
   if (std::visit(RowOps(node, frame), node.op)) return;
   kit::Call call = {node, frame.step, {}, tensor_of(node.outputs[0], frame)};
   for (const kit::ValueId input : node.inputs) call.inputs.push_back(tensor_of(input, frame));
+  if (node.outputs.size() > 1) call.second_output = tensor_of(node.outputs[1], frame);
+  call.slots = slots;
   kit::run_reference(call);
 }
 

@@ -6,6 +6,6 @@
 
 namespace engine::cpu {
 
-void run_lone_node(const kit::Node& node, const Frame& frame);
+void run_lone_node(const kit::Node& node, const Frame& frame, float* slots);
 
 }  // namespace engine::cpu

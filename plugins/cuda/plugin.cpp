@@ -29,6 +29,11 @@ class Backend final : public kit::Backend {
         return {kit::Support::no, "heads are larger than " + std::to_string(largest_head_size)};
       }
     }
+    if (std::holds_alternative<kit::op::MoeRoute>(node.op) || std::holds_alternative<kit::op::MoeFfn>(node.op) ||
+        std::holds_alternative<kit::op::CausalConv>(node.op) || std::holds_alternative<kit::op::GatedDelta>(node.op) ||
+        std::holds_alternative<kit::op::Pool>(node.op)) {
+      return {kit::Support::no, "there is no kernel for " + kit::name_of(node.op)};
+    }
     return {kit::Support::native};
   }
 

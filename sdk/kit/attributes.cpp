@@ -10,20 +10,23 @@ namespace {
 
 // In the order of the variant and of the enumerations.
 constexpr std::array<const char*, std::variant_size_v<Op>> op_names = {
-    "",    "embed", "select_rows", "linear", "matmul", "rms_norm", "layer_norm", "unary",   "binary",
-    "glu", "rope",  "attention",   "slice",  "concat", "reshape",  "reduce",     "softmax", "random"};
+    "",        "embed",  "select_rows", "linear",    "matmul",      "rms_norm",    "layer_norm", "unary",
+    "binary",  "glu",    "rope",        "attention", "slice",       "concat",      "reshape",    "reduce",
+    "softmax", "random", "moe_route",   "moe_ffn",   "causal_conv", "gated_delta", "pool"};
 constexpr std::array function_names = {"identity", "silu", "gelu", "gelu_tanh", "relu",    "sigmoid",
                                        "tanh",     "exp",  "log",  "sqrt",      "softplus"};
 constexpr std::array operator_names = {"add", "subtract", "multiply", "divide", "maximum", "minimum"};
 constexpr std::array reduction_names = {"sum", "mean", "maximum", "minimum"};
+constexpr std::array pooling_names = {"mean", "first", "last"};
 
 Span<const char* const> names_of(Function /*tag*/) { return function_names; }
 Span<const char* const> names_of(Operator /*tag*/) { return operator_names; }
 Span<const char* const> names_of(Reduction /*tag*/) { return reduction_names; }
+Span<const char* const> names_of(Pooling /*tag*/) { return pooling_names; }
 
 struct Field {
   const char* name;
-  std::variant<bool*, uint32_t*, uint64_t*, float*, Function*, Operator*, Reduction*> member;
+  std::variant<bool*, uint32_t*, uint64_t*, float*, Function*, Operator*, Reduction*, Pooling*> member;
 };
 
 std::vector<Field> fields_of(Op& any) {
@@ -45,6 +48,19 @@ std::vector<Field> fields_of(Op& any) {
   if (auto* op = std::get_if<op::Slice>(&any)) return {{"begin", &op->begin}};
   if (auto* op = std::get_if<op::Reduce>(&any)) return {{"reduction", &op->reduction}};
   if (auto* op = std::get_if<op::Random>(&any)) return {{"seed", &op->seed}};
+  if (auto* op = std::get_if<op::MoeRoute>(&any)) return {{"top_k", &op->top_k}, {"normalise", &op->normalise}};
+  if (auto* op = std::get_if<op::MoeFfn>(&any)) {
+    return {{"function", &op->function},
+            {"limit", &op->limit},
+            {"gate_scale", &op->gate_scale},
+            {"up_offset", &op->up_offset}};
+  }
+  if (auto* op = std::get_if<op::CausalConv>(&any)) return {{"function", &op->function}};
+  if (auto* op = std::get_if<op::GatedDelta>(&any)) {
+    return {{"heads", &op->heads}, {"key_heads", &op->key_heads}, {"key_size", &op->key_size},
+            {"tiled", &op->tiled}, {"scale", &op->scale},         {"epsilon", &op->epsilon}};
+  }
+  if (auto* op = std::get_if<op::Pool>(&any)) return {{"pooling", &op->pooling}};
   return {};
 }
 

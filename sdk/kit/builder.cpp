@@ -40,10 +40,12 @@ ValueId ProgramBuilder::constant(Constant constant) {
 
 ValueId ProgramBuilder::add(Node node, const std::vector<int64_t>& dimensions) {
   while (!node.inputs.empty() && node.inputs.back() == none) node.inputs.pop_back();
-  const ValueId output = append(infer_output(*model_, model_->programs[index_], node, dimensions));
-  node.outputs = {output};
+  node.outputs.clear();
+  for (Value& output : infer_outputs(*model_, model_->programs[index_], node, dimensions)) {
+    node.outputs.push_back(append(std::move(output)));
+  }
   model_->programs[index_].nodes.push_back(std::move(node));
-  return output;
+  return last_outputs().front();
 }
 
 ValueId ProgramBuilder::add(Op op, std::vector<ValueId> inputs, const std::vector<int64_t>& dimensions) {

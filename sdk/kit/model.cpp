@@ -32,4 +32,10 @@ size_t Constant::rows() const { return rows_of(dimensions); }
 size_t Value::width() const { return last_of(dimensions); }
 size_t Value::rows(const Counts& counts) const { return counts.along(axis) * rows_of(dimensions); }
 
+bool Node::reads_matrix(size_t index) const {
+  if (std::holds_alternative<op::Linear>(op)) return index == 1;
+  if (std::holds_alternative<op::Embed>(op)) return index == 0;
+  return std::holds_alternative<op::MoeFfn>(op) && index >= 3 && index <= 5;
+}
+
 }  // namespace engine::kit

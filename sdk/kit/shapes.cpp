@@ -166,6 +166,62 @@ class Rules {
     return {Type::f32, Axis::fixed, asked_};
   }
 
+  // The weights. The ids have their shape.
+  Value operator()(const op::MoeRoute& op) const {
+    takes(2);
+    require(op.top_k > 0, "top_k must be positive");
+    require_at_most("top_k", op.top_k, rows(0).width());
+    optional_vector(1, operand(0).width());
+    return with_width(operand(0), op.top_k);
+  }
+
+  Value operator()(const op::MoeFfn& op) const {
+    takes(9);
+    require(op.limit >= 0 && op.gate_scale > 0, "limit must not be negative, and gate_scale must be positive");
+    const Value& ids = operand(1, Type::i32);
+    require(same_shape(like(ids), with_width(rows(0), ids.width())) && same_shape(like(ids), operand(2)),
+            "each row must have as many weights as ids");
+    const std::vector<int64_t>& gate = constant(3, 3).dimensions;
+    const int64_t outputs = constant(5, 3).dimensions[1];
+    require_at_most("the number of ids in a row", ids.width(), gate[0]);
+    require_equal("the input's width", operand(0).width(), gate[2]);
+    constant_of(4, gate);
+    constant_of(5, {gate[0], outputs, gate[1]});
+    for (const size_t bias : {6, 7, 8}) {
+      if (has(bias)) constant_of(bias, {gate[0], bias == 8 ? outputs : gate[1]});
+    }
+    return with_width(operand(0), outputs);
+  }
+
+  Value operator()(const op::CausalConv& /*op*/) const {
+    takes(3);
+    const size_t channels = token_rows(0).width();
+    require_equal("the weight's number of rows", constant(1, 2).dimensions[0], channels);
+    optional_vector(2, channels);
+    slot_cache(1, operand(1).width() - 1, channels);
+    return like(operand(0));
+  }
+
+  Value operator()(const op::GatedDelta& op) const {
+    takes(4);
+    require(op.heads > 0 && op.key_heads > 0 && op.heads % op.key_heads == 0, "heads must be a multiple of key_heads");
+    require(op.epsilon >= 0, "epsilon must not be negative");
+    const size_t width = token_rows(0).width();
+    const uint64_t keys = uint64_t{op.key_heads} * op.key_size;
+    require(keys < width && 2 * keys < width && (width - 2 * keys) % op.heads == 0,
+            "x must hold the queries, the keys and a value for each head");
+    require_equal("the gates' width", token_rows(1).width(), uint64_t{2} * op.heads);
+    constant_of(2, {op.heads});
+    constant_of(3, {op.heads});
+    slot_cache(op.heads, op.key_size, (width - 2 * keys) / op.heads);
+    return with_width(operand(0), width - 2 * keys);
+  }
+
+  Value operator()(const op::Pool& /*op*/) const {
+    takes(1);
+    return {Type::f32, Axis::sequences, token_rows(0).dimensions};
+  }
+
  private:
   bool has(size_t index) const { return node_.input(index) != none; }
   void takes(size_t most) const { require_at_most("the number of inputs", node_.inputs.size(), most); }
@@ -180,8 +236,29 @@ class Rules {
   const Value& constant(size_t index, size_t rank) const {
     const Value& value = operand(index);
     if (value.constant == none || value.dimensions.size() != rank) {
-      refuse_operand(index, rank == 1 ? "must be a constant vector" : "must be a constant matrix");
+      refuse_operand(index, rank == 1   ? "must be a constant vector"
+                            : rank == 2 ? "must be a constant matrix"
+                                        : "must be a constant stack of matrices");
     }
+    return value;
+  }
+
+  void constant_of(size_t index, const std::vector<int64_t>& dimensions) const {
+    if (constant(index, dimensions.size()).dimensions == dimensions) return;
+    refuse("input " + std::to_string(index) + " must be " + describe({Type::f32, Axis::fixed, dimensions}));
+  }
+
+  void slot_cache(size_t heads, size_t row_count, size_t columns) const {
+    require(node_.cache != none && model_.caches[node_.cache].kind == CacheKind::slot, "there must be a slot cache");
+    const Cache& cache = model_.caches[node_.cache];
+    require_equal("the cache's number of heads", cache.heads, heads);
+    require_equal("the cache's number of rows", cache.key_size, row_count);
+    require_equal("the cache's number of columns", cache.value_size, columns);
+  }
+
+  const Value& rows(size_t index) const {
+    const Value& value = operand(index);
+    if (value.dimensions.size() != (value.axis == Axis::fixed ? 2U : 1U)) refuse_operand(index, "must be [N, width]");
     return value;
   }
 
@@ -227,20 +304,23 @@ void check_dimensions(const std::vector<int64_t>& dimensions) {
   }
 }
 
-Value infer_output(const Model& model, const Program& program, const Node& node,
-                   const std::vector<int64_t>& dimensions) {
+std::vector<Value> infer_outputs(const Model& model, const Program& program, const Node& node,
+                                 const std::vector<int64_t>& dimensions) {
   for (const ValueId id : node.inputs) {
     if (id != none) require_below("a node's input", id, program.values.size());
   }
   try {
     check_dimensions(dimensions);
     if (node.cache != none) {
-      require(std::holds_alternative<op::Attention>(node.op), "the op takes no cache");
+      require(std::holds_alternative<op::Attention>(node.op) || std::holds_alternative<op::CausalConv>(node.op) ||
+                  std::holds_alternative<op::GatedDelta>(node.op),
+              "the op takes no cache");
       require_below("the cache", node.cache, model.caches.size());
     }
-    Value output = std::visit(Rules(model, program, node, dimensions), node.op);
+    const Value output = std::visit(Rules(model, program, node, dimensions), node.op);
     check_dimensions(output.dimensions);
-    return output;
+    if (std::holds_alternative<op::MoeRoute>(node.op)) return {{Type::i32, output.axis, output.dimensions}, output};
+    return {output};
   } catch (const Error& error) {
     refuse(describe(model, program, node) + ": " + error.what());
   }

@@ -5,10 +5,10 @@
 
 namespace engine::kit {
 
-/// The shape of a known op's output; `dimensions` are those asked of a slice, reshape or random. Throws
+/// The shapes of a known op's outputs; `dimensions` are those asked of a slice, reshape or random. Throws
 /// `invalid_argument`, naming the node, if its inputs, attributes or cache do not fit the op.
-Value infer_output(const Model& model, const Program& program, const Node& node,
-                   const std::vector<int64_t>& dimensions);
+std::vector<Value> infer_outputs(const Model& model, const Program& program, const Node& node,
+                                 const std::vector<int64_t>& dimensions);
 
 /// Throws `invalid_argument` unless the rank and every dimension are in range.
 void check_dimensions(const std::vector<int64_t>& dimensions);

@@ -21,6 +21,20 @@ std::vector<uint32_t> reach_of(const Model& model, const Program& program) {
   return reach;
 }
 
+void check_slots(const std::vector<Sequence>& sequences) {
+  std::vector<uint32_t> written;
+  written.reserve(sequences.size());
+  for (const Sequence& sequence : sequences) written.push_back(sequence.destination_slot);
+  std::sort(written.begin(), written.end());
+  const auto reads_written = [&](const Sequence& sequence) {
+    return sequence.source_slot != sequence.destination_slot &&
+           std::binary_search(written.begin(), written.end(), sequence.source_slot);
+  };
+  require(std::adjacent_find(written.begin(), written.end()) == written.end() &&
+              std::none_of(sequences.begin(), sequences.end(), reads_written),
+          "a slot that one sequence writes is used by another in the same step");
+}
+
 void check_sequences(const Step& step, const Model& model, const Limits& limits, const StateSize& state) {
   const std::vector<Value>& values = model.programs[step.program].values;
   const bool varies = std::any_of(values.begin(), values.end(), [](const Value& v) { return v.axis != Axis::fixed; });
@@ -41,6 +55,7 @@ void check_sequences(const Step& step, const Model& model, const Limits& limits,
     tokens += sequence.tokens;
   }
   require_at_most("the step's number of tokens", tokens, limits.counts.tokens);
+  if (has_slots) check_slots(step.sequences);
 }
 
 void check_pool(const Step& step, size_t pool, uint32_t reach, uint32_t page_size, uint32_t page_count) {

@@ -23,6 +23,7 @@ void check_constant(const Constant& constant) {
 void check_cache(const Model& model, const Cache& cache) {
   check_dimensions({cache.heads, cache.key_size});
   check_dimensions({cache.heads, cache.value_size});
+  if (cache.kind == CacheKind::slot) check_dimensions({cache.heads, cache.key_size, cache.value_size});
   if (cache.kind == CacheKind::paged) require_below("a cache's pool", cache.pool, model.pool_count);
 }
 
@@ -34,12 +35,23 @@ void check_value(const Model& model, const Value& value) {
           "a constant's value must be f32 and have the constant's dimensions");
 }
 
-void check_output(const Model& model, const Program& program, const Node& node) {
-  require_equal("a node's number of outputs", node.outputs.size(), 1);
-  const Value& output = program.values[node.outputs[0]];
-  const Value expected = infer_output(model, program, node, output.dimensions);
-  if (!same_shape(output, expected)) {
-    refuse(describe(model, program, node) + " gives " + describe(expected) + ", not " + describe(output));
+void check_outputs(const Model& model, const Program& program, const Node& node) {
+  const size_t count = std::holds_alternative<op::MoeRoute>(node.op) ? 2 : 1;
+  require_equal("a node's number of outputs", node.outputs.size(), count);
+  const std::vector<Value> expected = infer_outputs(model, program, node, program.values[node.outputs[0]].dimensions);
+  for (size_t i = 0; i < count; ++i) {
+    const Value& output = program.values[node.outputs[i]];
+    if (same_shape(output, expected[i])) continue;
+    refuse(describe(model, program, node) + " gives " + describe(expected[i]) + ", not " + describe(output));
+  }
+}
+
+void check_slot_users(const Model& model, const Program& program) {
+  std::vector<bool> used(model.caches.size());
+  for (const Node& node : program.nodes) {
+    if (node.cache >= used.size() || model.caches[node.cache].kind != CacheKind::slot) continue;
+    require(!used[node.cache], "two nodes of a program use one slot cache");
+    used[node.cache] = true;
   }
 }
 
@@ -64,8 +76,9 @@ void check_program(const Model& model, const Program& program) {
       if (id != none) use(id);
     }
     for (const ValueId id : node.outputs) define(id);
-    if (!std::holds_alternative<op::Unknown>(node.op)) check_output(model, program, node);
+    if (!std::holds_alternative<op::Unknown>(node.op)) check_outputs(model, program, node);
   }
+  check_slot_users(model, program);
   for (const ValueId id : program.outputs) {
     use(id);
     require(program.values[id].constant == none, "a program's output must not be a constant");

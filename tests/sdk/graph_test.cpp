@@ -79,16 +79,18 @@ TEST(Fusion, TakesLayerNormAndAPlainActivation) {
   EXPECT_EQ(net.fused({net.builder.add(op::Unary{Function::tanh, 2}, {down})}), "norm-1-activate 1-store unary ");
 }
 
+TEST(Fusion, RepeatsANormThatOnlyLinearsRead) {
+  Net wide;
+  const ValueId input = wide.norm(wide.x);
+  EXPECT_EQ(wide.fused({wide.linear(input), wide.linear(input), wide.linear(input), wide.linear(input)}),
+            "norm-3-store norm-1-store ");
+}
+
 TEST(Fusion, KeepsAValueThatSomethingElseReads) {
   Net shown;
   const ValueId normed = shown.norm(shown.x);
   const ValueId product = shown.linear(normed);
   EXPECT_EQ(shown.fused({normed, shown.sum(product, product)}), "rms_norm 1-store binary ");
-
-  Net wide;
-  const ValueId input = wide.norm(wide.x);
-  EXPECT_EQ(wide.fused({wide.linear(input), wide.linear(input), wide.linear(input), wide.linear(input)}),
-            "rms_norm 3-store 1-store ");
 
   Net biased;
   EXPECT_EQ(biased.fused({biased.sum(biased.linear(biased.x), biased.weight({8}))}), "1-store binary ");

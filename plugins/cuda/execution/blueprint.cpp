@@ -40,7 +40,13 @@ Blueprint::Blueprint(kit::Model source, const kit::Limits& limits, const Target&
     planned.scratch = kit::plan_scratch(program, tasks, limits.counts, Arena::alignment);
     need_float_constants(setup);
     for (const kit::Task& task : tasks) {
-      std::visit([&](const auto& work) { add_operations(setup, work, planned.operations); }, task.work);
+      const auto add = [&](const auto& work) {
+        // The groups that have no operation are not asked of `fuse`.
+        if constexpr (requires { add_operations(setup, work, planned.operations); }) {
+          add_operations(setup, work, planned.operations);
+        }
+      };
+      std::visit(add, task.work);
     }
     const auto has_wanted_rows = [&](kit::ValueId id) { return program.values[id].axis == kit::Axis::wanted; };
     if (!sampler && std::any_of(program.outputs.begin(), program.outputs.end(), has_wanted_rows))

@@ -126,6 +126,11 @@ class Planner {
     throw kit::Error(ENGINE_REASON_UNSUPPORTED, "the CUDA backend has no kernel for a lone " + kit::name_of(op));
   }
 
+  template <typename Declined>
+  Enqueue operator()(const Declined& op) const {
+    throw kit::Error(ENGINE_REASON_UNSUPPORTED, "there is no kernel for " + kit::name_of(op));
+  }
+
  private:
   int width(kit::ValueId id) const { return static_cast<int>(setup_.program.values[id].width()); }
   const Kernel* element_kernel(const char* name) const { return setup_.kernels.need({"elements.cu"}, name); }

@@ -214,7 +214,7 @@ typedef struct EngineProgram {
 typedef struct EngineCache {
   uint32_t size;
   int32_t kind;
-  const char* element; /* the least precision allowed: "f32" or "f16" */
+  const char* element; /* the least precision allowed: "f32", "f16" or, if paged, "q8" */
   uint32_t pool;       /* paged: caches with one window size share a pool, and with it their page numbers */
   uint32_t heads;
   uint32_t key_size;   /* paged: elements a head and token; slot: rows a head */
@@ -278,8 +278,8 @@ typedef struct EngineSequence {
   uint32_t size;
   uint32_t tokens;
   uint32_t past;
-  uint32_t source_slot;      /* ENGINE_NONE starts from zeros */
-  uint32_t destination_slot; /* ENGINE_NONE in a model without slot caches */
+  uint32_t source_slot;      /* ENGINE_NONE starts from zeros; no other sequence's destination, but may be its own */
+  uint32_t destination_slot; /* no other sequence's; ENGINE_NONE in a model without slot caches */
   /* A table a pool, over past + tokens: index i is in page page_tables[pool][i / page_size], which may be ENGINE_NONE
    * if no window of the step reaches it. A page that the step writes appears once in its tables; others may repeat. */
   const uint32_t* const* page_tables;

@@ -57,7 +57,9 @@ std::string unknown_operand(const Model& model, const Program& program, const No
   if (node.cache >= model.caches.size()) return {};
   const Cache& cache = model.caches[node.cache];
   if (cache.kind != CacheKind::paged && cache.kind != CacheKind::slot) return "unknown kind of cache";
-  if (cache.element != "f32" && cache.element != "f16") return "unknown cache element '" + cache.element + "'";
+  const bool known =
+      cache.element == "f32" || cache.element == "f16" || (cache.element == "q8" && cache.kind == CacheKind::paged);
+  if (!known) return "unknown cache element '" + cache.element + "'";
   return {};
 }
 

@@ -13,11 +13,6 @@ namespace {
 
 constexpr size_t alignment = 64;
 
-bool stays_stored(const Node& node, size_t input) {
-  return (std::holds_alternative<op::Linear>(node.op) && input == 1) ||
-         (std::holds_alternative<op::Embed>(node.op) && input == 0);
-}
-
 // The forms in which the nodes read a constant. A tied weight may be needed in both.
 struct Forms {
   bool stored = false;
@@ -30,7 +25,7 @@ std::vector<Forms> forms_of(const Model& model) {
     for (const Node& node : program.nodes) {
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         const uint32_t constant = node.inputs[i] == none ? none : program.values[node.inputs[i]].constant;
-        if (constant != none) (stays_stored(node, i) ? forms[constant].stored : forms[constant].decoded) = true;
+        if (constant != none) (node.reads_matrix(i) ? forms[constant].stored : forms[constant].decoded) = true;
       }
     }
   }
@@ -50,7 +45,7 @@ ScratchLayout layout_of(const Program& program, const Limits& limits) {
 class ReferenceExecutor final : public Executor {
  public:
   ReferenceExecutor(ReferenceBackend& backend, const Model& model, const Limits& limits, Weights& weights)
-      : backend_(backend), model_(model), limits_(limits), constants_(model.constants.size()) {
+      : backend_(backend), model_(model), limits_(limits), constants_(model.constants.size()), slots_(model) {
     const std::vector<Forms> forms = forms_of(model);
     for (uint32_t i = 0; i < forms.size(); ++i) {
       if (forms[i].decoded) constants_[i].decoded = read_floats(weights, model, i);
@@ -72,6 +67,7 @@ class ReferenceExecutor final : public Executor {
     for (const Cache& cache : model_.caches) {
       caches_.emplace_back(cache, limits_.page_size, cache.kind == CacheKind::paged ? size.pages.at(cache.pool) : 0);
     }
+    slots_.reserve(size.slots);
     state_ = size;
   }
 
@@ -83,6 +79,7 @@ class ReferenceExecutor final : public Executor {
     }
     if (step.sampling && step.sampling->fed_input != none) feed(step, step.sampling->fed_input);
     for (const Copy& copy : step.copies) {
+      slots_.copy(copy);
       for (size_t i = 0; i < caches_.size(); ++i) {
         const bool in_pool = model_.caches[i].kind == CacheKind::paged && model_.caches[i].pool == copy.pool;
         if (in_pool) caches_[i].copy_page(copy.source, copy.destination);
@@ -146,11 +143,13 @@ class ReferenceExecutor final : public Executor {
   void run(const Step& step, const Node& node) {
     Call call = {node, step, {}, tensor_of(step, node.outputs.at(0))};
     if (call.output.rows == 0) return;
+    if (node.outputs.size() > 1) call.second_output = tensor_of(step, node.outputs[1]);
+    call.slots = slots_.slots(node.cache);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      call.inputs.push_back(tensor_of(step, node.inputs[i], stays_stored(node, i)));
+      call.inputs.push_back(tensor_of(step, node.inputs[i], node.reads_matrix(i)));
     }
     if (backend_.run(call)) return;
-    if (node.cache != none) return run_attention(call, &caches_[node.cache]);
+    if (node.cache != none && call.slots == nullptr) return run_attention(call, &caches_[node.cache]);
     run_reference(call);
   }
 
@@ -176,6 +175,7 @@ class ReferenceExecutor final : public Executor {
   Limits limits_;
   StateSize state_;
   std::vector<LoadedConstant> constants_;
+  SlotStore slots_;
   std::vector<ScratchLayout> layouts_;
   std::unique_ptr<float[]> arena_;
   std::vector<PagedCache> caches_;
@@ -201,6 +201,7 @@ Plan ReferenceBackend::plan(const Model& model, const Limits& limits) {
   for (const Program& program : model.programs) {
     plan.scratch_bytes = std::max<uint64_t>(plan.scratch_bytes, layout_of(program, limits).bytes);
   }
+  plan.slot_bytes = SlotStore(model).slot_bytes();
   plan.page_bytes.resize(model.pool_count);
   for (const Cache& cache : model.caches) {
     if (cache.kind != CacheKind::paged) continue;

@@ -6,7 +6,9 @@
 
 #include "../require.hpp"
 #include "attention.hpp"
+#include "experts.hpp"
 #include "products.hpp"
+#include "recurrence.hpp"
 
 namespace engine::kit {
 namespace {
@@ -42,9 +44,13 @@ class Reference {
   explicit Reference(const Call& call) : call_(call), x_(call.input(0)), out_(call.output) {}
 
   void operator()(const op::Unknown& op) const { throw Error(ENGINE_REASON_UNSUPPORTED, op.why); }
-  void operator()(const op::Linear& /*op*/) const { run_linear(call_); }
+  void operator()(const op::Linear& /*op*/) const { run_linear(x_, call_.inputs[1], call_.input(2).floats(), out_); }
   void operator()(const op::Matmul& op) const { run_matmul(call_, op); }
   void operator()(const op::Attention& /*op*/) const { run_attention(call_, nullptr); }
+  void operator()(const op::MoeRoute& op) const { run_moe_route(call_, op); }
+  void operator()(const op::MoeFfn& op) const { run_moe_ffn(call_, op); }
+  void operator()(const op::CausalConv& op) const { run_causal_conv(call_, op); }
+  void operator()(const op::GatedDelta& op) const { run_gated_delta(call_, op); }
   void operator()(const op::Reshape& /*op*/) const { std::copy_n(x_.floats(), elements(), out_.floats()); }
   void operator()(const op::Random& op) const { fill_uniform(op.seed, {out_.floats(), elements()}); }
 
@@ -151,6 +157,21 @@ class Reference {
     }
   }
 
+  void operator()(const op::Pool& op) const {
+    size_t first = 0;
+    for (size_t index = 0; index < out_.rows; ++index) {
+      const size_t end = first + call_.step.sequences[index].tokens;
+      if (op.pooling == Pooling::mean) {
+        std::fill_n(out_.row(index), out_.width, 0.0F);
+        const float share = 1 / static_cast<float>(end - first);
+        for (size_t row = first; row < end; ++row) add_scaled(out_.row(index), share, x_.row(row), x_.width);
+      } else {
+        std::copy_n(x_.row(op.pooling == Pooling::first ? first : end - 1), x_.width, out_.row(index));
+      }
+      first = end;
+    }
+  }
+
  private:
   size_t elements() const { return out_.rows * out_.width; }
 
@@ -209,7 +230,8 @@ void Tensor::decode(size_t first_row, size_t row_count, float* out) const {
 }
 
 void run_reference(const Call& call) {
-  require(call.node.cache == none, "run_reference takes no node with a cache");
+  require(call.node.cache == none || call.slots != nullptr,
+          "run_reference takes no paged cache, and needs the slots of any other");
   if (call.output.rows != 0) std::visit(Reference(call), call.node.op);
 }
 

@@ -59,11 +59,8 @@ void add_scaled(float* sum, float factor, const float* x, size_t length) {
   for (; i < length; ++i) sum[i] += factor * x[i];
 }
 
-void run_linear(const Call& call) {
+void run_linear(const Tensor& x, const Tensor& weight, const float* bias, const Tensor& output) {
   constexpr size_t panel_rows = 2 * tile_rows;
-  const Tensor x = call.input(0);
-  const Tensor weight = call.input(1);
-  const Tensor bias = call.input(2);
   const size_t panels = (weight.rows + panel_rows - 1) / panel_rows;
   spread(panels, weight.rows * weight.width * (x.rows + 1), [&](size_t first_panel, size_t end_panel) {
     std::vector<float> panel(panel_rows * x.width);
@@ -71,12 +68,12 @@ void run_linear(const Call& call) {
       const size_t count = std::min(panel_rows, weight.rows - first);
       weight.decode(first, count, panel.data());
       for (size_t token = 0; token < x.rows; ++token) {
-        float* out = call.output.row(token) + first;
+        float* out = output.row(token) + first;
         for (size_t tile = 0; tile < count; tile += tile_rows) {
           const auto sums = dots<tile_rows>(x.row(token), &panel[tile * x.width], x.width);
           std::copy_n(sums.begin(), std::min(tile_rows, count - tile), out + tile);
         }
-        for (size_t i = 0; bias && i < count; ++i) out[i] += bias.floats()[first + i];
+        for (size_t i = 0; bias != nullptr && i < count; ++i) out[i] += bias[first + i];
       }
     }
   });

@@ -10,7 +10,8 @@ float dot(const float* a, const float* b, size_t length);
 /// sum += factor * x
 void add_scaled(float* sum, float factor, const float* x, size_t length);
 
-void run_linear(const Call& call);
+/// `bias` may be null.
+void run_linear(const Tensor& x, const Tensor& weight, const float* bias, const Tensor& output);
 void run_matmul(const Call& call, const op::Matmul& op);
 
 }  // namespace engine::kit

@@ -19,10 +19,12 @@ class ProgramBuilder {
   /// Adds a constant to the model.
   ValueId constant(Constant constant);
 
-  /// Adds a node that has no outputs yet, and returns its output. Slice, reshape and random take the output's
+  /// Adds a node that has no outputs yet, and returns its first output. Slice, reshape and random take the output's
   /// dimensions (those after the varying axis); the other ops need none.
   ValueId add(Node node, const std::vector<int64_t>& dimensions = {});
   ValueId add(Op op, std::vector<ValueId> inputs, const std::vector<int64_t>& dimensions = {});
+  /// Every output of the node that was added last.
+  const std::vector<ValueId>& last_outputs() const { return model_->programs[index_].nodes.back().outputs; }
 
   const Value& value(ValueId id) const { return model_->programs[index_].values.at(id); }
   uint32_t index() const { return index_; }

@@ -62,6 +62,8 @@ struct Node {
 
   /// `none` for an optional input that was left out.
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : none; }
+  /// Whether an input is a weight of a linear, embed or moe_ffn, which is worth keeping in its encoding.
+  bool reads_matrix(size_t index) const;
 };
 
 struct Program {
@@ -80,6 +82,8 @@ struct Cache {
   uint32_t heads = 0;
   uint32_t key_size = 0;
   uint32_t value_size = 0;
+
+  size_t slot_elements() const { return size_t{heads} * key_size * value_size; }
 };
 
 struct Model {

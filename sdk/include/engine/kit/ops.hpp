@@ -1,5 +1,5 @@
 // The ops, each as a struct of its attributes at their defaults. A comment gives the inputs in order, with ? after an
-// optional one. A row runs along the last dimension. Every op has one output, in f32.
+// optional one. A row runs along the last dimension. Every op but moe_route has one output, in f32.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,7 @@ namespace engine::kit {
 enum class Function { identity, silu, gelu, gelu_tanh, relu, sigmoid, tanh, exp, log, sqrt, softplus };
 enum class Operator { add, subtract, multiply, divide, maximum, minimum };
 enum class Reduction { sum, mean, maximum, minimum };
+enum class Pooling { mean, first, last };
 
 /// The function in plain f32 arithmetic.
 float apply(Function function, float x);
@@ -106,6 +107,51 @@ struct Random {
   uint64_t seed = 299792458;
 };
 
+/// logits [N, experts], scales? [experts] (a constant) -> ids [N, top_k] (I32), weights [N, top_k].
+/// The experts with the largest logits, largest first; of equal ones the lowest id, and NaN counts as minus infinity.
+/// A weight is the expert's share of a softmax, times its scale.
+struct MoeRoute {
+  uint32_t top_k = 1;
+  bool normalise = true;  ///< the softmax is over the chosen experts, not over all
+};
+
+/// x [N, K], ids [N, top_k] (I32), weights [N, top_k], then constants: gate [experts, H, K], up [experts, H, K],
+/// down [experts, M, H], gate_bias? [experts, H], up_bias? [experts, H], down_bias? [experts, M] -> [N, M].
+/// The weighted sum over a row's experts of down(function(gate_scale * g) / gate_scale * (u + up_offset)), where g and
+/// u are the products with gate and up. A row's ids differ; one that names no expert adds nothing.
+struct MoeFfn {
+  Function function = Function::silu;
+  float limit = 0;  ///< first, g is cut to at most limit and u to within it of zero; 0 for no limit
+  float gate_scale = 1;
+  float up_offset = 0;
+};
+
+/// x [tokens, C], weight [C, taps] (a constant), bias? [C] (a constant) -> x's shape.
+/// function(bias[c] + the sum over j of weight[c, j] * x[t - (taps - 1) + j, c]). Its slot cache, of one head with
+/// taps - 1 rows of C, holds the rows of x before a sequence's first.
+struct CausalConv {
+  Function function = Function::identity;
+};
+
+/// x [tokens, 2 * key_heads * key_size + heads * value size] (queries, keys, values), gates [tokens, 2 * heads] (all b,
+/// then all a), rates [heads], biases [heads] (constants) -> [tokens, heads * value size].
+/// A head's state S, key_size rows of value size, is in a slot cache. For each token, with k and q divided by
+/// sqrt(their sum of squares + epsilon):
+///   S *= exp(rate * softplus(a + bias));  S += k (sigmoid(b) * (v - S'k))';  output = scale * S'q
+struct GatedDelta {
+  uint32_t heads = 1;
+  uint32_t key_heads = 1;
+  uint32_t key_size = 1;
+  bool tiled = false;  ///< head h reads key head h % key_heads, not h / (heads / key_heads)
+  float scale = 1;
+  float epsilon = 1e-6F;
+};
+
+/// x [tokens, width] -> [sequences, width], over each sequence's tokens of this step.
+struct Pool {
+  Pooling pooling = Pooling::mean;
+};
+
 /// An op, attribute or flag of a later version. No backend of this kit is asked to run one.
 struct Unknown {
   std::string name;
@@ -114,9 +160,10 @@ struct Unknown {
 
 }  // namespace op
 
-using Op = std::variant<op::Unknown, op::Embed, op::SelectRows, op::Linear, op::Matmul, op::RmsNorm, op::LayerNorm,
-                        op::Unary, op::Binary, op::Glu, op::Rope, op::Attention, op::Slice, op::Concat, op::Reshape,
-                        op::Reduce, op::Softmax, op::Random>;
+using Op =
+    std::variant<op::Unknown, op::Embed, op::SelectRows, op::Linear, op::Matmul, op::RmsNorm, op::LayerNorm, op::Unary,
+                 op::Binary, op::Glu, op::Rope, op::Attention, op::Slice, op::Concat, op::Reshape, op::Reduce,
+                 op::Softmax, op::Random, op::MoeRoute, op::MoeFfn, op::CausalConv, op::GatedDelta, op::Pool>;
 
 /// The name in the ABI, such as "rms_norm".
 std::string name_of(const Op& op);
