@@ -21,14 +21,18 @@ struct SamplingDefaults {
   std::optional<float> repetition_penalty;
 };
 
+enum class Task { generate, embed, rerank };
+
 /// A model as a backend takes it, with what the runtime needs to know.
 struct LanguageModel {
-  /// One program. Its inputs are the token ids and their positions, both [tokens] in I32; its output is the logits,
-  /// [wanted, vocabulary_size].
+  /// One program. Its inputs are the token ids, their positions and, for an encoder, their types, all [tokens] in I32.
+  /// Its output is the logits, [wanted, vocabulary_size], or else vectors (not normalised) or scores: [wanted, n], of
+  /// which a sequence's last row counts, or [sequences, n], for which a step must hold each sequence whole.
   kit::Model graph;
   /// Keeps the files mapped.
   std::shared_ptr<kit::Weights> weights;
 
+  Task task = Task::generate;
   std::string name;
   std::string architecture;      ///< as the files call it
   uint32_t vocabulary_size = 0;  ///< of the logits, which may be padded beyond the tokenizer's
