@@ -45,17 +45,27 @@ struct Net {
     x = sum(linear(builder.add(op::Glu{}, {linear(normed), linear(normed)})), x);
   }
 
-  std::string fused(const std::vector<ValueId>& outputs) {
+  std::string fused(const std::vector<ValueId>& outputs, const Patterns& patterns = {}) {
     for (const ValueId id : outputs) builder.output(id);
     std::string text;
-    for (const Task& task : fuse(model.programs[0])) {
+    for (const Task& task : fuse(model.programs[0], patterns)) {
       if (const auto* node = std::get_if<Node>(&task.work)) text += name_of(node->op);
       if (const auto* block = std::get_if<AttentionBlock>(&task.work)) {
         text += std::string(block->key.norm ? "norm-" : "") + (block->query.rotation ? "rope-" : "") + "attention";
+        if (block->value_norm) text += "-value-norm";
       }
       if (const auto* projection = std::get_if<Projection>(&task.work)) {
-        text += std::string(projection->norm ? "norm-" : "") + std::to_string(projection->products.size()) +
-                std::array{"-store", "-activate", "-gate", "-add"}[static_cast<size_t>(projection->finish)];
+        text +=
+            std::string(projection->norm ? "norm-" : "") + std::to_string(projection->products.size()) +
+            std::array{"-store", "-activate", "-gate", "-add", "-multiply"}[static_cast<size_t>(projection->finish)];
+      }
+      if (const auto* block = std::get_if<NormBlock>(&task.work)) {
+        text += std::string("norm") + (block->gate != none ? "-gate" : "") + (block->residual != none ? "-add" : "") +
+                (block->scale != 1 ? "-scale" : "");
+      }
+      if (const auto* block = std::get_if<ExpertBlock>(&task.work)) {
+        text += std::string(block->norm ? "norm-" : "") + (block->routing ? "route-" : "") + "experts" +
+                (block->residual != none ? "-add" : "");
       }
       text += " ";
     }
@@ -84,6 +94,36 @@ TEST(Fusion, RepeatsANormThatOnlyLinearsRead) {
   const ValueId input = wide.norm(wide.x);
   EXPECT_EQ(wide.fused({wide.linear(input), wide.linear(input), wide.linear(input), wide.linear(input)}),
             "norm-3-store norm-1-store ");
+}
+
+TEST(Fusion, GroupsExpertsOnlyForABackendThatAsks) {
+  const auto layer = [](const Patterns& patterns, bool shows_ids) {
+    Net net;
+    const ValueId normed = net.norm(net.x);
+    net.builder.add(op::MoeRoute{2}, {net.linear(normed)});
+    const std::vector<ValueId> routes = net.builder.last_outputs();
+    const ValueId stack = net.weight({8, 8, 8});
+    const ValueId mixed = net.builder.add(op::MoeFfn{}, {normed, routes[0], routes[1], stack, stack, stack});
+    if (shows_ids) net.builder.output(routes[0]);
+    return net.fused({net.sum(net.x, mixed)}, patterns);
+  };
+  EXPECT_EQ(layer({}, false), "rms_norm 1-store moe_route moe_ffn binary ");
+  EXPECT_EQ(layer({false, true}, false), "norm-1-store norm-route-experts-add ");
+  EXPECT_EQ(layer({false, true}, true), "norm-1-store moe_route norm-experts-add ");
+}
+
+TEST(Fusion, GroupsNormsAndFactorsOnlyForABackendThatAsks) {
+  const auto layer = [](const Patterns& patterns) {
+    Net net;
+    const ValueId attended = net.builder.add(op::Attention{}, {net.x, net.x, net.norm(net.x)});
+    const ValueId gated = net.builder.add(op::Glu{}, {net.linear(net.x), net.norm(attended)});
+    const ValueId part = net.builder.add(op::Slice{8}, {net.builder.add(op::Concat{}, {net.x, net.x})}, {8});
+    const ValueId sum = net.sum(net.x, net.norm(net.builder.add(op::Glu{}, {net.linear(gated), part})));
+    return net.fused({net.builder.add(op::Unary{Function::identity, 1, 2}, {sum})}, patterns);
+  };
+  EXPECT_EQ(layer({}), "rms_norm attention 1-store rms_norm glu concat slice 1-store glu rms_norm binary unary ");
+  EXPECT_EQ(layer({true, false, true, true}),
+            "attention-value-norm 1-store norm-gate concat 1-multiply norm-add-scale ");
 }
 
 TEST(Fusion, KeepsAValueThatSomethingElseReads) {
