@@ -13,7 +13,8 @@ target_include_directories(engine_kit PUBLIC include)
 set_target_properties(engine_kit PROPERTIES CXX_STANDARD 17)
 target_link_libraries(engine_kit PUBLIC Threads::Threads)
 # Whole models pass through the decoders, whose loops only -O3 vectorises.
-set_source_files_properties(kit/encodings.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
+file(GLOB decoders kit/encodings/*.cpp)
+set_source_files_properties(${decoders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
 
 include(cmake/EnginePlugin.cmake)
 

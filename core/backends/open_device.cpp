@@ -7,6 +7,7 @@
 #include "core/backends/probe.hpp"
 #include "core/backends/survey.hpp"
 #include "core/base/log.hpp"
+#include "core/encodings/widening_backend.hpp"
 
 namespace engine::backends {
 namespace {
@@ -24,6 +25,7 @@ class PluginDevice final : public OpenDevice {
         host_(report_.name, survey.request.threads, logging_handlers(report_.name)),
         client_(accept_plugin_table(load_plugin_table(report_.path), report_.path)),
         backend_(client_.open(host_.table(), options_, index_)),
+        widening_(*backend_, [this](const auto& widened) { log::info("{} {}", id_, encodings::describe(widened)); }),
         placing_(*this, [this] { return fallback(); }, survey.request.strict) {}
 
   const std::string& id() const override { return id_; }
@@ -34,7 +36,8 @@ class PluginDevice final : public OpenDevice {
   const EngineHost& host() const override { return host_.table(); }
   const kit::Options& options() const override { return options_; }
   uint32_t index() const override { return index_; }
-  kit::Backend& plugin_backend() override { return *backend_; }
+  kit::Backend& plugin_backend() override { return widening_; }
+  kit::Backend& bare_backend() override { return *backend_; }
 
   void set_progress(Progress progress) override {
     progress_ = std::move(progress);
@@ -75,6 +78,7 @@ class PluginDevice final : public OpenDevice {
   HostServices host_;
   kit::Client client_;
   std::unique_ptr<kit::Backend> backend_;
+  encodings::WideningBackend widening_;
   std::unique_ptr<OpenDevice> fallback_;
   PlacingBackend placing_;
   std::future<void> dismissal_;

@@ -48,6 +48,9 @@ class OpenDevice {
   virtual const EngineHost& host() const = 0;
   virtual const kit::Options& options() const = 0;
   virtual uint32_t index() const = 0;
+  virtual kit::Backend& bare_backend() = 0;
+
+  /// The plugin, with the weights widened whose encoding it declines. `load` logs what that costs.
   virtual kit::Backend& plugin_backend() = 0;
 };
 

@@ -25,6 +25,8 @@ Json outcomes_with(const Report& report, Status status) {
 }
 
 Json to_json(const Report& report, const std::string& device) {
+  Json widened = Json::object();
+  for (const auto& [from, to] : report.widened) widened.set(from, to);
   return Json::object()
       .set("device", device)
       .set("passed", report.count(Status::passed))
@@ -32,6 +34,7 @@ Json to_json(const Report& report, const std::string& device) {
       .set("failed", report.count(Status::failed))
       .set("not_offered", report.count(Status::not_offered))
       .set("not_run", report.not_run)
+      .set("widened", std::move(widened))
       .set("failures", outcomes_with(report, Status::failed))
       .set("declines", outcomes_with(report, Status::declined));
 }
@@ -70,13 +73,17 @@ class ConformanceCommand : public Command {
       }
       bar.update(done, total);
     };
-    const Report report = conformance::run({device->plugin_backend(), device->device(), &origin},
+    const Report report = conformance::run({device->bare_backend(), device->device(), &origin},
                                            {.strict = backend_.strict, .filter = filter_, .observe = observe});
     bar.clear();
     if (report.outcomes.empty()) bad_input("no case has '{}' in its name. With -v, a full run lists them.", filter_);
     if (global.json) {
       print_json(to_json(report, device->id()));
     } else {
+      std::vector<std::string> widened;
+      widened.reserve(report.widened.size());
+      for (const auto& [from, to] : report.widened) widened.push_back(format("{} to {}", from, to));
+      if (!widened.empty()) log::info("ran widened: {}", join(widened));
       print_untrusted(format("{} {}: {}\n", device->id(), device->device().name, summary_of(report)));
     }
     if (report.count(Status::failed) != 0) fail("the plugin does not conform. Run one case again with --filter NAME.");

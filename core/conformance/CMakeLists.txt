@@ -1,1 +1,1 @@
-engine_add_module(conformance PUBLIC engine_kit PRIVATE engine_base)
+engine_add_module(conformance PUBLIC engine_kit PRIVATE engine_base engine_encodings)

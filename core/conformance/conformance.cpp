@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/conformance/case.hpp"
+#include "core/encodings/widening_backend.hpp"
 
 namespace engine::conformance {
 namespace {
@@ -36,11 +37,15 @@ size_t Report::count(Status status) const {
 Report run(const Target& target, const Settings& settings) {
   const Cases cases = select_cases(settings);
   Report report;
+  encodings::WideningBackend backend(target.backend, [&](const std::vector<encodings::Widened>& all) {
+    for (const encodings::Widened& widened : all) report.widened[widened.from] = widened.to;
+  });
+  const Target widening = {backend, target.device, target.origin};
   bool device_lost = false;
   for (size_t i = 0; i < cases.size() && !device_lost; ++i) {
     Outcome outcome = {cases[i].name};
     try {
-      Session session = {target, settings.strict, Generator(cases[i].name)};
+      Session session = {widening, settings.strict, Generator(cases[i].name)};
       cases[i].run(session);
     } catch (const Stop& stop) {
       outcome = {cases[i].name, stop.status, stop.message};

@@ -3,6 +3,7 @@
 
 #include <engine/kit/plugin.hpp>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,8 @@ struct Settings {
 struct Report {
   std::vector<Outcome> outcomes;
   size_t not_run = 0;  ///< cases left when the device was lost
+  /// The encodings that the backend declined and that ran as a wider one.
+  std::map<std::string, std::string> widened;
 
   size_t count(Status status) const;
   /// Something passed, and nothing failed.

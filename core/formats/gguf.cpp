@@ -40,6 +40,7 @@ constexpr auto tensor_types = std::to_array<TensorType>({
     {33, "q4_0_8_8", {32, 18}},   {34, "tq1_0", {256, 54}},     {35, "tq2_0", {256, 66}},
     {36, "iq4_nl_4_4", {32, 18}}, {37, "iq4_nl_4_8", {32, 18}}, {38, "iq4_nl_8_8", {32, 18}},
     {39, "mxfp4", {32, 17}},      {40, "nvfp4", {64, 36}},      {41, "q1_0", {128, 18}},
+    {42, "q2_0", {64, 18}},       {43, "f8_e4m3", {1, 1}},
 });
 
 enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };

@@ -17,7 +17,9 @@ std::string describe(const Shape& shape) {
 const kit::Encoding& encoding_of(const ModelFiles& files, const StoredTensor& tensor) {
   if (const kit::Encoding* encoding = kit::find_encoding(tensor.encoding)) return *encoding;
   std::vector<std::string_view> supported;
-  for (const kit::Encoding& encoding : kit::encodings()) supported.push_back(encoding.name);
+  for (const kit::Encoding& encoding : kit::encodings()) {
+    if (!encoding.name.ends_with("_wide")) supported.push_back(encoding.name);
+  }
   bad_input("{}: tensor {} is in {}, an encoding that is not supported. Supported: {}.", files.path().string(),
             tensor.name, tensor.encoding, join(supported));
 }

@@ -52,7 +52,8 @@ const std::byte* MappedWeights::acquire(const kit::RowRange& rows, bool as_f32) 
     files_.read_ahead(stored);
   } else {
     transposed = std::make_unique_for_overwrite<std::byte[]>(stored.size());
-    (encoding.block_bytes == 2 ? gather_columns<2> : gather_columns<4>)(source, rows, transposed.get());
+    const auto gather_wide = encoding.block_bytes == 2 ? gather_columns<2> : gather_columns<4>;
+    (encoding.block_bytes == 1 ? gather_columns<1> : gather_wide)(source, rows, transposed.get());
     stored = {transposed.get(), stored.size()};
     // Every range reads every page, so the pages are kept until the last one.
     if (rows.first + rows.count == source.rows) files_.drop_pages(source.bytes);

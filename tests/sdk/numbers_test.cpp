@@ -18,6 +18,7 @@ using Floats = std::vector<float>;
 TEST(Encodings, DecodeToTheBitsOfTheGgufPackage) {
   for (const Encoding& encoding : encodings()) {
     const std::string name(encoding.name);
+    if (name.ends_with("_wide")) continue;  // in no file; the tests of widening check them
     const std::string file = testing::read_file(testing::source_folder() / "tests/sdk/encodings" / (name + ".bin"));
     Floats decoded(512);
     const size_t stored = encoding.row_bytes(decoded.size());
@@ -30,8 +31,8 @@ TEST(Encodings, DecodeToTheBitsOfTheGgufPackage) {
     encoding.unpack(bytes, block);
     for (uint32_t i = 0; i < encoding.block_size; ++i) {
       const uint32_t group = i / encoding.group_size;
-      const int centred = block.quants[i] - static_cast<int>(encoding.zero_point);
-      ASSERT_EQ(decoded[i], from_f16(block.scale) * block.group_scales[group] * centred +
+      const float scale = encoding.exponent_scale ? std::ldexp(1.0F, block.scale - 128) : from_f16(block.scale);
+      ASSERT_EQ(decoded[i], encoding.unit * scale * block.group_scales[group] * encoding.level(block.quants[i]) +
                                 from_f16(block.offset) * block.group_offsets[group])
           << name;
     }

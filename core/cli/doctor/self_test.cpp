@@ -8,7 +8,7 @@ namespace {
 
 SelfTest test_device(backends::OpenDevice& device) {
   using conformance::Status;
-  const conformance::Report report = conformance::run({device.plugin_backend(), device.device()}, {.quick = true});
+  const conformance::Report report = conformance::run({device.bare_backend(), device.device()}, {.quick = true});
   SelfTest test{.passed = report.count(Status::passed),
                 .skipped = report.count(Status::declined) + report.count(Status::not_offered) + report.not_run};
   for (const conformance::Outcome& outcome : report.outcomes) {

@@ -60,6 +60,7 @@ struct Packed {
 
 TEST_P(TierKernels, PackingKeepsEveryWeightInTheSizeOfTheFile) {
   for (const kit::Encoding& encoding : kit::encodings()) {
+    if (!PackedMatrix::can_pack(encoding)) continue;
     const size_t rows = 67;
     const size_t width = 512 + encoding.block_size;
     const Packed packed(encoding, rows, width, *kernels_);
@@ -88,6 +89,7 @@ TEST_P(TierKernels, ProductsAreExactForActivationsThatFitEightBits) {
   const size_t most_tokens = 23;
   const std::vector<float> x = exact_activations(most_tokens, width);
   for (const kit::Encoding& encoding : kit::encodings()) {
+    if (!PackedMatrix::can_pack(encoding)) continue;
     const Packed packed(encoding, rows, width, *kernels_);
     std::vector<double> expected(most_tokens * rows);
     std::vector<double> tolerance(rows);

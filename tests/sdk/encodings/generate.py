@@ -1,4 +1,7 @@
-"""Writes NAME.bin for each encoding: 512 weights of random bits, then the same as the `gguf` package decodes them."""
+"""Writes NAME.bin for each encoding: 512 weights of random bits, then the same as the `gguf` package decodes them.
+
+The newest encodings need the package from llama.cpp's source, gguf-py, on PYTHONPATH.
+"""
 
 from pathlib import Path
 
@@ -6,6 +9,8 @@ import gguf
 import numpy as np
 
 NAMES = ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
+NAMES += ["q2_k", "q3_k", "iq4_nl", "iq4_xs", "iq3_s", "mxfp4", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s"]
+NAMES += ["tq2_0", "tq1_0", "q2_0", "q1_0", "nvfp4", "f8_e4m3"]
 WEIGHTS = 512
 
 

@@ -1,0 +1,1 @@
+engine_add_tests(encodings LIBRARIES engine_encodings)
