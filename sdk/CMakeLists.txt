@@ -18,10 +18,14 @@ set_source_files_properties(${decoders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Re
 
 include(cmake/EnginePlugin.cmake)
 
+# The examples are built against an installed SDK. This only gives editors and clang-tidy their compile commands.
+add_library(sdk_examples OBJECT EXCLUDE_FROM_ALL examples/minimal/minimal.c examples/openblas/openblas.cpp)
+target_link_libraries(sdk_examples PRIVATE engine_kit)
+
 # Installed, it is one file to compile, which any build system can manage. So no two of its files may use one name.
 list(TRANSFORM sources REPLACE ".+" "#include \"\\0\"\n")
 list(JOIN sources "" includes)
-file(CONFIGURE OUTPUT kit.cpp CONTENT "// The whole kit. Compile this file into a plugin, as C++17 or later.\n@includes@")
+configure_file(cmake/kit.cpp.in kit.cpp @ONLY)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(EngineSDKConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)

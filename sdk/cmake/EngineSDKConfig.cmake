@@ -6,7 +6,6 @@
 if(CMAKE_VERSION VERSION_LESS 3.16)
   message(FATAL_ERROR "EngineSDK needs CMake 3.16 or newer.")
 endif()
-cmake_policy(VERSION 3.16...3.31)
 
 get_filename_component(_engine_prefix "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
 get_filename_component(_engine_prefix "${_engine_prefix}/../../.." ABSOLUTE)

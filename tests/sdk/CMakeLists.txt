@@ -1,2 +1,7 @@
 engine_add_tests(sdk LIBRARIES engine_kit SOURCES layout.c)
 set_target_properties(test_sdk PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+
+# end_to_end/test_sdk.py builds it. This only gives clang-tidy its compile command.
+add_library(relay_plugin OBJECT EXCLUDE_FROM_ALL relay_plugin.cpp)
+target_link_libraries(relay_plugin PRIVATE engine_kit)
+target_compile_definitions(relay_plugin PRIVATE OLDER_PLUGIN="older.so")
