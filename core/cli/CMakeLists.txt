@@ -3,12 +3,15 @@ find_package(CLI11 REQUIRED)
 set(modules base os formats text models backends config runtime conformance hub server)
 list(TRANSFORM modules REPLACE ".+" "$<TARGET_NAME_IF_EXISTS:engine_\\0>")
 
-# Commands register themselves, so they belong to the program: a linker would drop them from a library.
+# Commands register themselves, so they are linked as objects: a linker would drop them from an archive.
 file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_command.cpp)
 engine_add_module(cli PUBLIC ${modules} EXCLUDE main.cpp parser.cpp ${commands})
 
-add_executable(engine main.cpp parser.cpp ${commands})
-target_link_libraries(engine PRIVATE engine_cli CLI11::CLI11)
+add_library(engine_commands OBJECT ${commands})
+target_link_libraries(engine_commands PUBLIC engine_cli)
+
+add_executable(engine main.cpp parser.cpp)
+target_link_libraries(engine PRIVATE engine_commands CLI11::CLI11)
 target_include_directories(engine PRIVATE ${PROJECT_SOURCE_DIR}/sdk/include)
 set_target_properties(engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ENGINE_BIN_DIR})
 add_dependencies(engine engine-probe)
