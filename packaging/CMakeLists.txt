@@ -1,0 +1,18 @@
+# The man page, the shell completions, and the packages. Each target's own folder has its install rule.
+
+# A tarball brings its libraries along, in the private folder.
+set_target_properties(engine PROPERTIES INSTALL_RPATH "$ORIGIN/../${ENGINE_PRIVATE_DIR}")
+set_target_properties(engine-probe PROPERTIES INSTALL_RPATH "$ORIGIN")
+
+install(FILES ../LICENSE DESTINATION share/doc/engine-core COMPONENT core)
+install(DIRECTORY ../docs/ DESTINATION share/doc/engine-core COMPONENT core)
+foreach(plugin ${plugins})
+  if(TARGET plugin_${plugin})
+    install(FILES ../LICENSE DESTINATION share/doc/engine-plugin-${plugin} COMPONENT ${plugin})
+  endif()
+endforeach()
+
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_subdirectory(manual)
+endif()
+include(Packages.cmake)
