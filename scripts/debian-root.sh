@@ -2,7 +2,7 @@
 # Sourced by the check-* scripts: bare Debian roots, and running commands in them. It needs root and debootstrap.
 #
 # Each release is bootstrapped once into DEBIAN_ROOTS (build/debian by default), and copied from there.
-# DEBIAN_MIRROR overrides the mirror that this machine's apt uses.
+# DEBIAN_MIRROR overrides the mirror that this machine's apt uses. A CCACHE_DIR is shared with the roots.
 # shellcheck source=scripts/building.sh
 source "$(dirname "${BASH_SOURCE[0]}")/building.sh"
 
@@ -43,11 +43,14 @@ new_system() {
 inside() {
   local name variables=(HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin)
   variables+=(SSL_CERT_FILE=/etc/ssl/host.pem PIP_CERT=/etc/ssl/host.pem)
-  for name in http_proxy https_proxy no_proxy HTTPS_PROXY NO_PROXY HF_ENDPOINT HF_HUB_OFFLINE HF_HUB_DOWNLOAD_TIMEOUT; do
+  for name in http_proxy https_proxy no_proxy HTTPS_PROXY NO_PROXY HF_ENDPOINT HF_HUB_OFFLINE HF_HUB_DOWNLOAD_TIMEOUT \
+    CMAKE_BUILD_PARALLEL_LEVEL ENGINE_WARNINGS_AS_ERRORS "${!CCACHE_@}"; do
     if [[ -n ${!name:-} ]]; then variables+=("$name=${!name}"); fi
   done
   # shellcheck disable=SC2016
-  unshare --mount sh -ec 'for tree in proc sys dev; do mount --rbind "/$tree" "$0/$tree"; done; exec chroot "$0" "$@"' \
+  unshare --mount sh -ec '
+    for tree in /proc /sys /dev ${CCACHE_DIR:+"$CCACHE_DIR"}; do mkdir -p "$0$tree"; mount --rbind "$tree" "$0$tree"; done
+    exec chroot "$0" "$@"' \
     "$system" /usr/bin/env --ignore-environment --chdir="${working_folder:-/}" "${variables[@]}" "$@" </dev/null
 }
 
