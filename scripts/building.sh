@@ -114,5 +114,5 @@ expect_answer() {
   [[ $1 == cpu:0 ]] || named=(--device "$1")
   answer=$("${@:2}" run demo --raw -p "It is a truth" -n 8 --temperature 0 --json "${named[@]}" </dev/null)
   grep -qE "\"device\": *\"$1" <<<"$answer" || refuse "$1 did not run the model: $answer"
-  grep -E '"text": *"[^"]*[a-z]{2}' <<<"$answer" >&2 || refuse "The answer has no words: $answer"
+  grep -oE '"text": *"[^"]*[a-z]{2}[^"]*"' <<<"$answer" >&2 || refuse "The answer has no words: $answer"
 }

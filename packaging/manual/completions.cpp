@@ -23,7 +23,8 @@ std::string bash_case(const Manual& manual, const CommandPage& command) {
   for (const Argument& flag : flags_of(manual, command)) {
     spellings.insert(spellings.end(), flag.spellings.begin(), flag.spellings.end());
     if (!flag.takes_value()) continue;
-    const std::string reply = flag.takes_file() ? "" : format("compopt +o default; words='{}'", join(flag.choices, " "));
+    const std::string reply =
+        flag.takes_file() ? "" : format("compopt +o default; words='{}'", join(flag.choices, " "));
     values += format("        {}) {} ;;\n", join(flag.spellings, " | "), reply);
   }
   return format(R"(    '{}')
