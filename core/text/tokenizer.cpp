@@ -17,12 +17,14 @@ void complete_end_tokens(TokenizerParts& parts) {
   };
   auto& ends = parts.end_tokens;
   ends.push_back(parts.eos);
-  for (const char* spelling : {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>",
-                               "<end_of_turn>", "<|return|>", "<|call|>"}) {
+  for (const char* spelling : {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<eos>",
+                               "<end_of_turn>", "<turn|>", "<|return|>", "<|call|>"}) {
     ends.push_back(control(spelling));
   }
   // In the Harmony format <|end|> closes one message of several, and <|return|> the answer.
   if (control("<|return|>") == no_token) ends.push_back(control("<|end|>"));
+  // Gemma 4 stops for a tool's result with this token, which GGUF does not count as a control token.
+  if (control("<turn|>") != no_token) ends.push_back(parts.vocabulary.find("<|tool_response>"));
   std::erase(ends, no_token);
   std::sort(ends.begin(), ends.end());
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());

@@ -26,6 +26,13 @@ struct EncodeOptions {
   std::span<const TextSpan> literal_spans;
 };
 
+/// Two texts in one sequence, as a reranker reads them.
+struct TokenPair {
+  std::vector<Token> tokens;
+  /// The tokens from here on are of type 1, and those before of type 0. It may be the end.
+  size_t second_begin = 0;
+};
+
 /// Text to token ids and back. Copies share the vocabulary, need no ModelFiles, and are safe to use from any thread.
 class Tokenizer {
  public:
@@ -34,6 +41,8 @@ class Tokenizer {
 
   /// Throws bad_input, with the offset, if the text is not UTF-8.
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
+  /// With the special tokens that the model puts round and between the two. Throws bad_input if it names none.
+  TokenPair encode_pair(std::string_view first, std::string_view second) const;
   /// The text of a whole sequence, without control tokens.
   std::string decode(std::span<const Token> tokens) const;
 

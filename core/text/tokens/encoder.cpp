@@ -152,4 +152,20 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   return tokens;
 }
 
+TokenPair Tokenizer::encode_pair(std::string_view first, std::string_view second) const {
+  if (!parts_->pair) bad_input("this model's tokenizer does not say how to join two texts");
+  const PairFrame& frame = *parts_->pair;
+  TokenPair pair{frame.before};
+  const auto append = [&](const std::vector<Token>& more) {
+    pair.tokens.insert(pair.tokens.end(), more.begin(), more.end());
+  };
+  append(encode(first, {.add_special = false}));
+  const size_t first_end = pair.tokens.size();
+  append(frame.between);
+  append(encode(second, {.add_special = false}));
+  append(frame.after);
+  pair.second_begin = frame.second_begin ? first_end + *frame.second_begin : pair.tokens.size();
+  return pair;
+}
+
 }  // namespace engine

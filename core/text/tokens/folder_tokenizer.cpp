@@ -8,6 +8,7 @@
 #include "core/formats/model_files.hpp"
 #include "core/os/mapped_file.hpp"
 #include "core/text/tokens/json_stages.hpp"
+#include "core/text/tokens/word_piece.hpp"
 
 namespace engine {
 namespace {
@@ -22,10 +23,14 @@ class FolderReader {
         roles_(read_optional_json(files.path() / "special_tokens_map.json")) {}
 
   void read() {
-    check_model();
+    const bool is_word_piece = check_model() == "WordPiece";
     read_normalizer(tokenizer_["normalizer"], parts_);
-    read_vocabulary(read_pre_tokenizer(tokenizer_["pre_tokenizer"], parts_));
-    read_model();
+    const Spelling spelling = read_pre_tokenizer(tokenizer_["pre_tokenizer"], parts_);
+    if (is_word_piece && spelling == Spelling::byte_level) {
+      tokenizer_["pre_tokenizer"].refuse("has ByteLevel, which is not supported with WordPiece");
+    }
+    read_vocabulary(is_word_piece ? Spelling::word_piece : spelling);
+    is_word_piece ? read_word_piece() : read_bpe();
     check_decoder(tokenizer_["decoder"]);
     parts_.bos = read_role("bos_token");
     parts_.eos = read_role("eos_token");
@@ -44,15 +49,19 @@ class FolderReader {
     bool normalized;
   };
 
-  void check_model() const {
+  /// Returns its type.
+  std::string_view check_model() const {
     const Metadata model = tokenizer_["model"];
-    // The oldest files have no type, and of the models only BPE has merges.
-    const std::string_view type = model["merges"] ? model["type"].string_or("BPE") : model["type"].string_or("unnamed");
-    if (type != "BPE") model["type"].refuse(format("is \"{}\"; only BPE is supported", type));
+    // The oldest files have no type, but each model has a key of its own.
+    const char* implied = model["merges"] ? "BPE" : model["max_input_chars_per_word"] ? "WordPiece" : "unnamed";
+    const std::string_view type = model["type"].string_or(implied);
+    if (type == "WordPiece") return type;
+    if (type != "BPE") model["type"].refuse(format("is \"{}\"; the supported models are BPE and WordPiece", type));
     for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
       if (!model[key].string_or("").empty()) model[key].refuse("is not supported");
     }
     if (model["dropout"].real_or(0) != 0) model["dropout"].refuse("is not supported");
+    return type;
   }
 
   static Token read_id(const Metadata& id) { return static_cast<Token>(id.integer_in(0, Vocabulary::max_size - 1)); }
@@ -116,7 +125,18 @@ class FolderReader {
     parts_.normalized_tokens = AddedTokens(std::move(normalized));
   }
 
-  void read_model() {
+  void read_word_piece() {
+    const Metadata model = tokenizer_["model"];
+    const Metadata mark = model["continuing_subword_prefix"];
+    if (mark.string() != continuation_mark) mark.refuse(format("is not supported unless it is {}", continuation_mark));
+    const Token unknown = parts_.vocabulary.find(model["unk_token"].string());
+    if (unknown == no_token) model["unk_token"].refuse("is not in the vocabulary");
+    parts_.adds_leading_space = true;
+    parts_.model = std::make_unique<WordPiece>(parts_.vocabulary, unknown,
+                                               model["max_input_chars_per_word"].integer_in(0, INT32_MAX));
+  }
+
+  void read_bpe() {
     const Metadata model = tokenizer_["model"];
     const BpeOptions options{.unknown = parts_.vocabulary.find(model["unk_token"].string_or("")),
                              .fuse_unknown = model["fuse_unk"].boolean_or(false),

@@ -6,6 +6,7 @@
 #include "core/base/error.hpp"
 #include "core/formats/model_files.hpp"
 #include "core/text/tokens/tokenizer_parts.hpp"
+#include "core/text/tokens/word_piece.hpp"
 
 namespace engine {
 namespace {
@@ -85,11 +86,23 @@ std::vector<TokenKind> read_kinds(const Metadata& types, size_t tokens) {
   return kinds;
 }
 
+/// GGUF marks the pieces that start a word, where WordPiece marks the others. Older converters left "[unused0]" bare.
+std::string word_piece_spelling(std::string_view stored, TokenKind kind) {
+  const bool is_bracketed = stored.size() > 2 && stored.starts_with('[') && stored.ends_with(']');
+  if (kind == TokenKind::control || is_bracketed) return std::string(stored);
+  if (stored.starts_with(space_mark)) return std::string(stored.substr(space_mark.size()));
+  return std::string(continuation_mark).append(stored);
+}
+
 void read_vocabulary(const Metadata& metadata, Spelling spelling, TokenizerParts& parts) {
   const Metadata list = metadata["tokenizer.ggml.tokens"];
   if (list.size() > Vocabulary::max_size) list.refuse(format("has more than {} tokens", Vocabulary::max_size));
-  const auto spellings = list.strings();
-  parts.vocabulary = {spellings, read_kinds(metadata["tokenizer.ggml.token_type"], spellings.size()), spelling};
+  std::vector<std::string_view> spellings = list.strings();
+  std::vector<TokenKind> kinds = read_kinds(metadata["tokenizer.ggml.token_type"], spellings.size());
+  std::vector<std::string> respelled(spelling == Spelling::word_piece ? spellings.size() : 0);
+  for (size_t i = 0; i < respelled.size(); ++i)
+    spellings[i] = respelled[i] = word_piece_spelling(spellings[i], kinds[i]);
+  parts.vocabulary = {spellings, std::move(kinds), spelling};
 
   std::vector<AddedToken> added;
   for (Token token = 0; token < std::ssize(spellings); ++token) {
@@ -115,12 +128,24 @@ void read_byte_level(const Metadata& metadata, const Family& family, TokenizerPa
                                         BpeOptions{.ignore_merges = family.ignore_merges}));
 }
 
-void read_sentencepiece(const Metadata& metadata, TokenizerParts& parts) {
+/// Reads all but the order in which pieces are joined.
+BpeOptions read_pieces(const Metadata& metadata, bool prefixes_space, TokenizerParts& parts) {
   read_vocabulary(metadata, Spelling::sentencepiece, parts);
-  parts.adds_leading_space = metadata["tokenizer.ggml.add_space_prefix"].boolean_or(true);
+  parts.adds_leading_space = metadata["tokenizer.ggml.add_space_prefix"].boolean_or(prefixes_space);
   if (parts.adds_leading_space) parts.normalizer.add_prefix(" ");
   parts.pre_tokenizer.add_space_marks(MarkPieces::never);
+  Token unknown = read_token(metadata["tokenizer.ggml.unknown_token_id"], parts.vocabulary);
+  if (unknown == no_token) unknown = parts.vocabulary.find("<unk>");
+  return {.unknown = unknown, .fuse_unknown = true, .byte_fallback = true};
+}
 
+void read_gemma4(const Metadata& metadata, TokenizerParts& parts) {
+  const BpeOptions options = read_pieces(metadata, false, parts);
+  parts.set_model(std::make_unique<Bpe>(parts.vocabulary, metadata["tokenizer.ggml.merges"], options));
+}
+
+void read_sentencepiece(const Metadata& metadata, TokenizerParts& parts) {
+  const BpeOptions options = read_pieces(metadata, true, parts);
   const Metadata list = metadata["tokenizer.ggml.scores"];
   std::vector<float> scores;
   for (const double score : list.reals()) {
@@ -128,10 +153,28 @@ void read_sentencepiece(const Metadata& metadata, TokenizerParts& parts) {
     scores.push_back(static_cast<float>(score));
   }
   require_one_for_each_token(list, parts.vocabulary.size());
-  Token unknown = read_token(metadata["tokenizer.ggml.unknown_token_id"], parts.vocabulary);
-  if (unknown == no_token) unknown = parts.vocabulary.find("<unk>");
-  parts.set_model(std::make_unique<Bpe>(parts.vocabulary, std::move(scores),
-                                        BpeOptions{.unknown = unknown, .fuse_unknown = true, .byte_fallback = true}));
+  parts.set_model(std::make_unique<Bpe>(parts.vocabulary, std::move(scores), options));
+}
+
+void read_word_piece(const Metadata& metadata, TokenizerParts& parts) {
+  read_vocabulary(metadata, Spelling::word_piece, parts);
+  const auto special = [&](std::string_view role, std::string_view usual) {
+    const Metadata id = metadata[format("tokenizer.ggml.{}_token_id", role)];
+    const Token token = id ? read_token(id, parts.vocabulary) : parts.vocabulary.find(usual);
+    if (token == no_token) id.refuse("does not name a token, and WordPiece needs it");
+    return token;
+  };
+  // Only recent converters say whether a model is cased.
+  const bool lowers_case = metadata["tokenizer.ggml.normalizer.lowercase"].boolean_or(true);
+  const bool strips_accents = metadata["tokenizer.ggml.normalizer.strip_accents"].boolean_or(lowers_case);
+  parts.normalizer.add_bert_rules({.strips_accents = strips_accents, .lowers_case = lowers_case});
+  parts.pre_tokenizer.add_bert_split();
+  parts.adds_leading_space = true;
+  parts.model =
+      std::make_unique<WordPiece>(parts.vocabulary, special("unknown", "[UNK]"), WordPiece::usual_max_characters);
+  parts.prefix = {special(metadata["tokenizer.ggml.cls_token_id"] ? "cls" : "bos", "[CLS]")};
+  parts.suffix = {special("seperator", "[SEP]")};  // so GGUF spells it
+  parts.pair = {parts.prefix, parts.suffix, parts.suffix, 1};
 }
 
 void read_special_tokens(const Metadata& metadata, bool adds_bos, TokenizerParts& parts) {
@@ -174,9 +217,16 @@ void read_gguf_tokenizer(const ModelFiles& files, TokenizerParts& parts) {
   } else if (name == "llama") {
     read_sentencepiece(metadata, parts);
     read_special_tokens(metadata, true, parts);
+  } else if (name == "gemma4") {
+    read_gemma4(metadata, parts);
+    read_special_tokens(metadata, true, parts);
+  } else if (name == "bert") {
+    read_word_piece(metadata, parts);
   } else {
     model.refuse(
-        format("is \"{}\"; the supported tokenizers are gpt2 (byte-level BPE) and llama (SentencePiece)", name));
+        format("is \"{}\"; the supported tokenizers are gpt2 (byte-level BPE), llama (SentencePiece), gemma4 and "
+               "bert (WordPiece)",
+               name));
   }
   read_chat_templates(metadata, parts);
 }

@@ -1,5 +1,6 @@
 #include "core/text/tokens/json_stages.hpp"
 
+#include <array>
 #include <initializer_list>
 #include <utility>
 
@@ -75,6 +76,34 @@ Token read_token(const Metadata& id, const TokenizerParts& parts) {
   return static_cast<Token>(id.integer_in(0, std::ssize(parts.vocabulary) - 1));
 }
 
+std::vector<Token> read_special(const Metadata& step, const Metadata& piece, const TokenizerParts& parts) {
+  std::vector<Token> tokens;
+  for (const Metadata& id : step["special_tokens"][piece["SpecialToken"]["id"].string()]["ids"].items()) {
+    tokens.push_back(read_token(id, parts));
+  }
+  return tokens;
+}
+
+/// Nothing unless A comes before B, and the type is 0 through A and then goes to 1 at most once, by B.
+std::optional<PairFrame> read_pair_template(const Metadata& step, const TokenizerParts& parts) {
+  PairFrame frame;
+  const std::array places{&frame.before, &frame.between, &frame.after};
+  size_t texts = 0;
+  for (const Metadata& piece : step["pair"].items()) {
+    const Metadata text = piece["Sequence"];
+    const int64_t type = (text ? text : piece["SpecialToken"])["type_id"].integer_or(0);
+    if (type == 1 && texts == 1 && !frame.second_begin) frame.second_begin = frame.between.size();
+    if (type != (frame.second_begin ? 1 : 0)) return std::nullopt;
+    if (text) {
+      if (texts == 2 || text["id"].string() != (texts++ == 0 ? "A" : "B")) return std::nullopt;
+      continue;
+    }
+    for (const Token token : read_special(step, piece, parts)) places[texts]->push_back(token);
+    if (places[texts]->size() > max_surrounding_tokens) step.refuse("adds too many tokens");
+  }
+  return texts == 2 ? std::optional(frame) : std::nullopt;
+}
+
 void read_template(const Metadata& step, TokenizerParts& parts) {
   std::vector<Token> before;
   int texts = 0;
@@ -83,13 +112,12 @@ void read_template(const Metadata& step, TokenizerParts& parts) {
       ++texts;
       continue;
     }
-    for (const Metadata& id : step["special_tokens"][piece["SpecialToken"]["id"].string()]["ids"].items()) {
-      (texts == 0 ? before : parts.suffix).push_back(read_token(id, parts));
-    }
+    for (const Token token : read_special(step, piece, parts)) (texts == 0 ? before : parts.suffix).push_back(token);
     if (before.size() + parts.suffix.size() > max_surrounding_tokens) step.refuse("adds too many tokens");
   }
   if (texts != 1) step["single"].refuse("must hold the text once");
   parts.prefix.insert(parts.prefix.begin(), before.begin(), before.end());
+  parts.pair = read_pair_template(step, parts);
 }
 
 }  // namespace
@@ -101,6 +129,10 @@ void read_normalizer(const Metadata& stage, TokenizerParts& parts) {
       const std::string prefix = read_insertion(step["prepend"]);
       parts.adds_leading_space |= prefix == space_mark || prefix == " ";
       parts.normalizer.add_prefix(prefix);
+    } else if (type == "BertNormalizer") {
+      const bool lowers_case = step["lowercase"].boolean();
+      parts.normalizer.add_bert_rules({step["clean_text"].boolean(), step["handle_chinese_chars"].boolean(),
+                                       step["strip_accents"].boolean_or(lowers_case), lowers_case});
     } else if (type == "Replace") {
       parts.normalizer.add_replacement(read_pattern(step["pattern"]), read_insertion(step["content"]));
     } else {
@@ -125,6 +157,8 @@ Spelling read_pre_tokenizer(const Metadata& stage, TokenizerParts& parts) {
                                     step["invert"].boolean_or(false));
     } else if (type == "Digits") {
       parts.pre_tokenizer.add_split(Pattern::regular(step["individual_digits"].boolean() ? R"(\p{N})" : R"(\p{N}+)"));
+    } else if (type == "BertPreTokenizer") {
+      parts.pre_tokenizer.add_bert_split();
     } else if (type == "Metaspace") {
       read_metaspace(step, parts);
     } else {
@@ -143,8 +177,12 @@ bool read_post_processor(const Metadata& stage, TokenizerParts& parts) {
     if (type == "TemplateProcessing") {
       read_template(step, parts);
     } else if (type == "RobertaProcessing" || type == "BertProcessing") {
-      parts.prefix.insert(parts.prefix.begin(), read_token(step["cls"].at(1), parts));
-      parts.suffix.push_back(read_token(step["sep"].at(1), parts));
+      const Token start = read_token(step["cls"].at(1), parts);
+      const Token separator = read_token(step["sep"].at(1), parts);
+      parts.prefix.insert(parts.prefix.begin(), start);
+      parts.suffix.push_back(separator);
+      parts.pair = type == "BertProcessing" ? PairFrame{{start}, {separator}, {separator}, 1}
+                                            : PairFrame{{start}, {separator, separator}, {separator}, std::nullopt};
     } else {
       refuse_name(step["type"]);
     }
@@ -156,7 +194,8 @@ void check_decoder(const Metadata& stage) {
   for (const Metadata& step : steps_of(stage, "decoders")) {
     const std::string_view type = step["type"].string();
     const bool about_spaces = (type == "Replace" || type == "Strip") && step["content"].string() == " ";
-    if (!about_spaces && type != "ByteLevel" && type != "Metaspace" && type != "ByteFallback" && type != "Fuse") {
+    if (!about_spaces && type != "ByteLevel" && type != "Metaspace" && type != "ByteFallback" && type != "Fuse" &&
+        type != "WordPiece") {
       refuse_name(step["type"]);
     }
   }

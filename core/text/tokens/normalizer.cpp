@@ -54,6 +54,69 @@ std::string to_unicode_form(std::string_view text, UnicodeForm form) {
   return result;
 }
 
+using AsciiTable = std::array<int16_t, 128>;
+constexpr int16_t dropped = -1;
+
+/// Rewrites each character: those of ASCII by a table, and the others by `append`.
+template <typename Append>
+std::string rewrite(std::string_view text, const AsciiTable& ascii, const Append& append) {
+  std::string result;
+  result.reserve(text.size());
+  while (!text.empty()) {
+    if (const auto byte = static_cast<uint8_t>(text[0]); byte < ascii.size()) {
+      if (ascii[byte] != dropped) result += static_cast<char>(ascii[byte]);
+      text.remove_prefix(1);
+      continue;
+    }
+    const auto [code, size] = utf8::first(text);
+    append(result, code);
+    text.remove_prefix(size);
+  }
+  return result;
+}
+
+/// The ranges are BERT's, as Hugging Face has them, and not all that Unicode counts.
+bool is_ideograph(int32_t code) {
+  constexpr std::array<std::pair<int32_t, int32_t>, 7> ranges{{{0x3400, 0x4DBF},
+                                                               {0x4E00, 0x9FFF},
+                                                               {0xF900, 0xFAFF},
+                                                               {0x20000, 0x2A6DF},
+                                                               {0x2A700, 0x2B81F},
+                                                               {0x2B920, 0x2CEAF},
+                                                               {0x2F800, 0x2FA1F}}};
+  return std::ranges::any_of(ranges, [&](const auto& range) { return code >= range.first && code <= range.second; });
+}
+
+std::string clean_and_space(std::string_view text, const BertRules& rules) {
+  AsciiTable ascii{};
+  for (int16_t code = 0; code < std::ssize(ascii); ++code) {
+    const bool is_space = code == '\t' || code == '\n' || code == '\r';
+    ascii[code] = !rules.cleans || !utf8::is_control(code) ? code : is_space ? ' ' : dropped;
+  }
+  return rewrite(text, ascii, [&](std::string& result, int32_t code) {
+    const auto category = utf8proc_category(code);
+    const bool is_other = category >= UTF8PROC_CATEGORY_CC && category <= UTF8PROC_CATEGORY_CO;
+    if (rules.cleans && (is_other || code == 0xFFFD)) return;
+    const bool is_space = category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+    const bool stands_alone = rules.spaces_ideographs && is_ideograph(code);
+    if (stands_alone) result += ' ';
+    utf8::append(result, rules.cleans && is_space ? ' ' : code);
+    if (stands_alone) result += ' ';
+  });
+}
+
+std::string strip_and_lower(std::string_view text, const BertRules& rules) {
+  AsciiTable ascii{};
+  for (int16_t code = 0; code < std::ssize(ascii); ++code)
+    ascii[code] = rules.lowers_case ? utf8proc_tolower(code) : code;
+  return rewrite(text, ascii, [&](std::string& result, int32_t code) {
+    if (rules.strips_accents && utf8proc_category(code) == UTF8PROC_CATEGORY_MN) return;
+    utf8::append(result, rules.lowers_case ? utf8proc_tolower(code) : code);
+    // The capital I with a dot is the one letter whose lower case is two characters.
+    if (rules.lowers_case && code == 0x130) utf8::append(result, 0x307);
+  });
+}
+
 }  // namespace
 
 void Normalizer::add_unicode_form(UnicodeForm form) {
@@ -77,6 +140,12 @@ void Normalizer::add_replacement(Pattern pattern, std::string replacement) {
     result.append(text, copied);
     return result;
   });
+}
+
+void Normalizer::add_bert_rules(const BertRules& rules) {
+  steps_.emplace_back([rules](std::string_view text) { return clean_and_space(text, rules); });
+  if (rules.strips_accents) add_unicode_form(UnicodeForm::nfd);
+  steps_.emplace_back([rules](std::string_view text) { return strip_and_lower(text, rules); });
 }
 
 std::string Normalizer::apply(std::string_view text) const {

@@ -46,6 +46,11 @@ void PreTokenizer::add_split(Pattern pattern, Delimiter delimiter, bool invert) 
   });
 }
 
+void PreTokenizer::add_bert_split() {
+  // Every sign of ASCII counts as punctuation.
+  add_split(Pattern::regular(R"([^\s!-/:-@\x5B-\x60{-~\p{P}]+|\S)"), Delimiter::removed, true);
+}
+
 void PreTokenizer::add_leading_space() {
   steps_.emplace_back([](std::string_view piece, bool, const Visit& emit) {
     emit(std::string(piece.starts_with(' ') ? "" : " ").append(piece));

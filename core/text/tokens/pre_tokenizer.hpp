@@ -31,6 +31,8 @@ class PreTokenizer {
 
   /// With `invert`, the delimiters are the text between the matches.
   void add_split(Pattern pattern, Delimiter delimiter = Delimiter::isolated, bool invert = false);
+  /// Drops white space, and makes a word of each punctuation mark.
+  void add_bert_split();
   void add_leading_space();
   /// Writes spaces as SentencePiece's mark.
   void add_space_marks(MarkPieces prefixed);

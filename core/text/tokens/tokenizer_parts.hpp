@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,15 @@
 #include "core/text/tokens/vocabulary.hpp"
 
 namespace engine {
+
+/// The special tokens round two texts.
+struct PairFrame {
+  std::vector<Token> before;
+  std::vector<Token> between;
+  std::vector<Token> after;
+  /// How many tokens after the first text type 1 begins, if it does.
+  std::optional<size_t> second_begin;
+};
 
 /// A tokenizer from either format. The model refers to the vocabulary, so this stays where it was made.
 struct TokenizerParts {
@@ -25,6 +35,7 @@ struct TokenizerParts {
   std::unique_ptr<const WordModel> model;
   std::vector<Token> prefix;
   std::vector<Token> suffix;
+  std::optional<PairFrame> pair;
 
   bool adds_leading_space = false;
   Token bos = no_token;

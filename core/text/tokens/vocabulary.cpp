@@ -55,6 +55,15 @@ void append_sentencepiece(std::string& bytes, std::string_view spelling) {
   }
 }
 
+void append_word_piece(std::string& bytes, std::string_view spelling) {
+  if (spelling.starts_with(continuation_mark)) {
+    spelling.remove_prefix(continuation_mark.size());
+  } else if (spelling.find_first_of(".,?!") != 0) {
+    bytes += ' ';
+  }
+  bytes += spelling;
+}
+
 }  // namespace
 
 Vocabulary::Vocabulary(std::span<const std::string_view> spellings, std::vector<TokenKind> kinds, Spelling spelling)
@@ -67,6 +76,8 @@ Vocabulary::Vocabulary(std::span<const std::string_view> spellings, std::vector<
     const TokenKind kind = kinds_[token];
     if (kind == TokenKind::control || (kind == TokenKind::added && style_ == Spelling::byte_level)) {
       bytes_.text += text;
+    } else if (kind != TokenKind::unused && style_ == Spelling::word_piece) {
+      append_word_piece(bytes_.text, text);
     } else if (kind != TokenKind::unused) {
       (style_ == Spelling::byte_level ? append_byte_level : append_sentencepiece)(bytes_.text, text);
     }

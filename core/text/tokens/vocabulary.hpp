@@ -15,6 +15,9 @@ inline constexpr Token no_token = -1;
 /// U+2581, which SentencePiece writes for a space.
 inline constexpr std::string_view space_mark = "\xE2\x96\x81";
 
+/// What WordPiece writes before a token that does not start a word.
+inline constexpr std::string_view continuation_mark = "##";
+
 enum class TokenKind : uint8_t {
   normal,
   added,    ///< Found in the text before it is split, like <think>.
@@ -26,6 +29,7 @@ enum class TokenKind : uint8_t {
 enum class Spelling : uint8_t {
   byte_level,     ///< Each byte as a printable character, so that a space is Ġ.
   sentencepiece,  ///< As text, with ▁ for a space, and <0x0A> for a single byte.
+  word_piece,     ///< As text that follows a space, unless it has the continuation mark.
 };
 
 /// The tokens by id and by spelling.

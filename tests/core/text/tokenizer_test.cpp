@@ -48,20 +48,52 @@ TEST_P(Family, GivesTheIdsAndTextOfHuggingFace) {
   for (const Metadata& each : cases.items()) {
     const std::string_view text = each["text"].string();
     const Tokens ids = tokens_of(each["ids"]);
+    if (each["second"]) {
+      const TokenPair pair = tokenizer.encode_pair(text, each["second"].string());
+      EXPECT_EQ(pair.tokens, ids) << text;
+      EXPECT_EQ(pair.second_begin, std::ranges::count(each["types"].integers(), 0)) << text;
+      continue;
+    }
     EXPECT_EQ(tokenizer.encode(text), ids) << text;
     EXPECT_EQ(tokenizer.encode(text, plain), each["plain"] ? tokens_of(each["plain"]) : ids) << text;
     EXPECT_EQ(tokenizer.decode(ids), each["decoded"].string_or(text));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Generated, Family,
-    ::testing::ValuesIn(std::vector<std::string>{
-        "gpt-2",         "gpt-2.gguf",      "smollm",           "smollm.gguf",        "llama-bpe",   "llama-bpe.gguf",
-        "qwen2",         "qwen2.gguf",      "qwen35",           "qwen35.gguf",        "tekken",      "tekken.gguf",
-        "gpt-4o",        "gpt-4o.gguf",     "sentencepiece",    "sentencepiece.gguf", "added-flags", "delimiters",
-        "prepend-added", "metaspace-first", "metaspace-always", "metaspace-never"}),
-    name_of);
+INSTANTIATE_TEST_SUITE_P(Generated, Family,
+                         ::testing::ValuesIn(std::vector<std::string>{"gpt-2",
+                                                                      "gpt-2.gguf",
+                                                                      "smollm",
+                                                                      "smollm.gguf",
+                                                                      "llama-bpe",
+                                                                      "llama-bpe.gguf",
+                                                                      "qwen2",
+                                                                      "qwen2.gguf",
+                                                                      "qwen35",
+                                                                      "qwen35.gguf",
+                                                                      "tekken",
+                                                                      "tekken.gguf",
+                                                                      "gpt-4o",
+                                                                      "gpt-4o.gguf",
+                                                                      "sentencepiece",
+                                                                      "sentencepiece.gguf",
+                                                                      "added-flags",
+                                                                      "delimiters",
+                                                                      "prepend-added",
+                                                                      "metaspace-first",
+                                                                      "metaspace-always",
+                                                                      "metaspace-never",
+                                                                      "gemma3",
+                                                                      "gemma3.gguf",
+                                                                      "gemma4",
+                                                                      "gemma4.gguf",
+                                                                      "bert",
+                                                                      "bert.gguf",
+                                                                      "bert-cased",
+                                                                      "bert-cased.gguf",
+                                                                      "bert-accented",
+                                                                      "bert-accented.gguf"}),
+                         name_of);
 
 class PublicVocabulary : public ::testing::TestWithParam<std::string> {};
 
@@ -80,13 +112,15 @@ TEST_P(PublicVocabulary, GivesTheRecordedIds) {
     std::istringstream ids(line);
     for (Token id = 0; ids >> id;) expected.push_back(id);
     EXPECT_EQ(tokenizer.encode(text, plain), expected) << text;
-    EXPECT_EQ(tokenizer.decode(expected), text);
+    const bool loses_case_and_spaces = GetParam() == "bert-bge";
+    EXPECT_TRUE(loses_case_and_spaces || tokenizer.decode(expected) == text) << text;
   }
   EXPECT_EQ(cases, 46U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Public, PublicVocabulary,
-                         ::testing::ValuesIn(std::vector<std::string>{"gpt-2", "llama-bpe", "llama-spm", "qwen2"}),
+                         ::testing::ValuesIn(std::vector<std::string>{"bert-bge", "gpt-2", "llama-bpe", "llama-spm",
+                                                                      "qwen2"}),
                          name_of);
 
 TEST(LiteralSpans, KeepSpecialTokensAsText) {
@@ -123,6 +157,10 @@ TEST(Encode, InvalidUtf8IsRefusedWithItsOffset) {
        {"\x80", "\xC0\xAF", "\xE0\x80\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE2\x82", "\xE2x"}) {
     EXPECT_TRUE(is_refused("at offset 3", [&] { tokenizer.encode(format("aé{}", wrong)); }));
   }
+}
+
+TEST(Encode, APairIsRefusedWhereTheTokenizerHasNoFrameForIt) {
+  EXPECT_TRUE(is_refused("how to join two texts", [] { load(fixture("gpt-2.gguf")).encode_pair("a", "b"); }));
 }
 
 TEST(Encode, VeryLongWordsComeBackWhole) {
@@ -228,6 +266,16 @@ TEST_F(Loading, GgufGivesRolesEndTokensAndTemplates) {
   EXPECT_EQ(tokenizer.chat_template("tool_use"), "tools");
 }
 
+TEST_F(Loading, Gemma4StopsAtTheEndOfATurnAndForAToolsResult) {
+  const Tokenizer tokenizer =
+      load_gguf(GgufBuilder()
+                    .string("tokenizer.ggml.model", "gemma4")
+                    .strings("tokenizer.ggml.tokens", {"a", "aa", "<eos>", "<|turn>", "<turn|>", "<|tool_response>"})
+                    .integers("tokenizer.ggml.token_type", {1, 1, 3, 3, 3, 4})
+                    .strings("tokenizer.ggml.merges", {"a a"}));
+  EXPECT_EQ(listed(tokenizer.end_tokens()), (Tokens{2, 4, 5}));
+}
+
 TEST_F(Loading, MergesCannotSpellAControlToken) {
   const Tokenizer tokenizer = load_gguf(byte_level({"a", "aa"}, {1, 3}).string("tokenizer.ggml.pre", "gpt-4o"));
   EXPECT_EQ(tokenizer.encode("aa"), Tokens{1});
@@ -239,6 +287,8 @@ TEST_F(Loading, WhatIsUnknownInGgufIsRefusedByName) {
   const std::vector<std::pair<const char*, GgufBuilder>> cases = {
       {"has no tokenizer", GgufBuilder()},
       {"tokenizer.ggml.model is \"rwkv\"", GgufBuilder().string("tokenizer.ggml.model", "rwkv")},
+      {"unknown_token_id does not name a token",
+       GgufBuilder().string("tokenizer.ggml.model", "bert").strings("tokenizer.ggml.tokens", {"a"})},
       {"tokenizer.ggml.pre is missing", byte_level({"a", "aa"}, {1, 1})},
       {"\"novel\", an unknown pre-tokenizer", byte_level({"a", "aa"}, {1, 1}).string(pre, "novel")},
       {"token_type has 1 items for 2 tokens", byte_level({"a", "aa"}, {1}).string(pre, "gpt-2")},
