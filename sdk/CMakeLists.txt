@@ -3,7 +3,7 @@
 add_library(EngineSDK::abi INTERFACE IMPORTED GLOBAL)
 set_target_properties(EngineSDK::abi PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/include
-  ENGINE_VERSION_SCRIPT ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
+  engine_version_script ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
 
 # The kit is C++17 with only the standard library, and is compiled into each plugin.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kit/*.cpp)

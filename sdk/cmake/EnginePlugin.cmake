@@ -21,7 +21,7 @@ function(engine_add_plugin name)
 
   add_library(plugin_${name} MODULE ${arg_SOURCES})
   target_link_libraries(plugin_${name} PRIVATE ${sdk} ${arg_LIBRARIES})
-  get_target_property(version_script EngineSDK::abi ENGINE_VERSION_SCRIPT)
+  get_target_property(version_script EngineSDK::abi engine_version_script)
   target_link_options(plugin_${name} PRIVATE "LINKER:--version-script=${version_script}")
   set_target_properties(plugin_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name})
   if(arg_FOLDER)

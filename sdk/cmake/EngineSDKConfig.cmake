@@ -14,7 +14,7 @@ if(NOT TARGET EngineSDK::abi)
   add_library(EngineSDK::abi INTERFACE IMPORTED GLOBAL)
   set_target_properties(EngineSDK::abi PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${_engine_prefix}/include"
-    ENGINE_VERSION_SCRIPT "${_engine_prefix}/share/engine/sdk/plugin.map")
+    engine_version_script "${_engine_prefix}/share/engine/sdk/plugin.map")
 endif()
 
 # The kit comes as source, so it gets the compiler, flags and standard library of the plugin that it goes into.
