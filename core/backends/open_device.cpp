@@ -3,7 +3,6 @@
 #include <future>
 
 #include "core/backends/loader.hpp"
-#include "core/backends/placement.hpp"
 #include "core/backends/probe.hpp"
 #include "core/backends/survey.hpp"
 #include "core/base/log.hpp"
@@ -12,8 +11,6 @@
 namespace engine::backends {
 namespace {
 
-constexpr const char* fallback_plugin = "cpu";
-
 class PluginDevice final : public OpenDevice {
  public:
   PluginDevice(const Survey& survey, const Candidate& candidate)
@@ -21,17 +18,13 @@ class PluginDevice final : public OpenDevice {
         index_(candidate.device),
         id_(survey.id(candidate)),
         options_(report_.taken(survey.options.offered_to(report_.name))),
-        fallback_request_(fallback_request(survey)),
         host_(report_.name, survey.request.threads, logging_handlers(report_.name)),
         client_(accept_plugin_table(load_plugin_table(report_.path), report_.path)),
         backend_(client_.open(host_.table(), options_, index_)),
-        widening_(*backend_, [this](const auto& widened) { log::info("{} {}", id_, encodings::describe(widened)); }),
-        placing_(*this, [this] { return fallback(); }, survey.request.strict) {}
+        widening_(*backend_, [this](const auto& widened) { log::info("{} {}", id_, encodings::describe(widened)); }) {}
 
   const std::string& id() const override { return id_; }
   const kit::Device& device() const override { return report_.findings.devices[index_]; }
-  kit::Backend& backend() override { return placing_; }
-  std::vector<Move> moves(const kit::Model& model) override { return placing_.moves(model); }
   const EnginePlugin& table() const override { return client_.table(); }
   const EngineHost& host() const override { return host_.table(); }
   const kit::Options& options() const override { return options_; }
@@ -39,11 +32,7 @@ class PluginDevice final : public OpenDevice {
   kit::Backend& plugin_backend() override { return widening_; }
   kit::Backend& bare_backend() override { return *backend_; }
 
-  void set_progress(Progress progress) override {
-    progress_ = std::move(progress);
-    host_.set_progress(progress_);
-    if (fallback_) fallback_->set_progress(progress_);
-  }
+  void set_progress(Progress progress) override { host_.set_progress(std::move(progress)); }
 
   /// A process that has started a GPU driver is slow to die, so that is waited for while the model loads.
   void dismiss(std::vector<std::unique_ptr<os::SupervisedProcess>> probes) {
@@ -52,35 +41,14 @@ class PluginDevice final : public OpenDevice {
   }
 
  private:
-  static Request fallback_request(const Survey& survey) {
-    Request request = survey.request;
-    request.backend = fallback_plugin;
-    request.devices.clear();
-    std::erase_if(request.options,
-                  [](const auto& option) { return !option.first.starts_with(std::string(fallback_plugin) + '.'); });
-    return request;
-  }
-
-  OpenDevice* fallback() {
-    if (!fallback_ && report_.name != fallback_plugin) {
-      fallback_ = open_device(fallback_request_);
-      fallback_->set_progress(progress_);
-    }
-    return fallback_.get();
-  }
-
   PluginReport report_;
   uint32_t index_;
   std::string id_;
   kit::Options options_;
-  Request fallback_request_;
-  Progress progress_;
   HostServices host_;
   kit::Client client_;
   std::unique_ptr<kit::Backend> backend_;
   encodings::WideningBackend widening_;
-  std::unique_ptr<OpenDevice> fallback_;
-  PlacingBackend placing_;
   std::future<void> dismissal_;
 };
 
@@ -105,13 +73,21 @@ void say_skipped(const std::string& subject, const kit::Problem& problem) {
   }
 }
 
+std::unique_ptr<OpenDevice> choose(Survey survey) {
+  say_what_is_skipped(survey);
+  return open_best(survey);
+}
+
+}  // namespace
+
 void say_what_is_skipped(const Survey& survey) {
+  if (survey.ranking.empty()) return;  // the error will have the reasons
   for (const PluginReport& plugin : survey.plugins) {
     if (plugin.problem) {
       say_skipped(plugin.name, *plugin.problem);
       continue;
     }
-    if (survey.named && survey.named->device) continue;
+    if (survey.names_devices()) continue;
     for (size_t index = 0; index < plugin.findings.devices.size(); ++index) {
       const std::optional<kit::Problem>& problem = plugin.findings.devices[index].problem;
       if (problem) say_skipped(plugin.device_id(index), *problem);
@@ -119,39 +95,42 @@ void say_what_is_skipped(const Survey& survey) {
   }
 }
 
-std::unique_ptr<OpenDevice> choose(Survey survey) {
-  if (!survey.ranking.empty()) say_what_is_skipped(survey);
-  return open_best(survey);
-}
-
-}  // namespace
-
 std::unique_ptr<OpenDevice> open_candidate(const Survey& survey, const Candidate& candidate) {
   return open_plugin_device(survey, candidate);
+}
+
+std::unique_ptr<OpenDevice> try_candidate(Survey& survey, const Candidate& candidate) {
+  PluginReport& plugin = survey.plugins[candidate.plugin];
+  std::optional<kit::Problem>& problem = plugin.findings.devices[candidate.device].problem;
+  problem.reset();  // a second view of a card is the first, once the better one has failed
+  try {
+    std::unique_ptr<PluginDevice> device = open_plugin_device(survey, candidate);
+    device->dismiss(std::exchange(survey.idle_probes, {}));
+    for (const kit::Problem& warning : plugin.findings.warnings) {
+      log::warning("{} [{}]: {}", plugin.name, warning.reason, as_sentences(warning));
+    }
+    log::debug("using {}, {}, through {}", device->id(), device->device().name, plugin.path.string());
+    return device;
+  } catch (const kit::Error& error) {
+    problem = error.problem();
+    return nullptr;
+  }
 }
 
 std::unique_ptr<OpenDevice> open_best(Survey& survey) {
   while (!survey.ranking.empty()) {
     const Candidate candidate = survey.ranking.front();
-    PluginReport& plugin = survey.plugins[candidate.plugin];
-    std::optional<kit::Problem>& problem = plugin.findings.devices[candidate.device].problem;
-    problem.reset();  // a second view of a card is the first, once the better one has failed
-    try {
-      std::unique_ptr<PluginDevice> device = open_plugin_device(survey, candidate);
-      device->dismiss(std::exchange(survey.idle_probes, {}));
-      survey.options.warn_of_unused(plugin);
-      for (const kit::Problem& warning : plugin.findings.warnings) {
-        log::warning("{} [{}]: {}", plugin.name, warning.reason, as_sentences(warning));
-      }
-      log::debug("using {}, {}, through {}", device->id(), device->device().name, plugin.path.string());
+    const PluginReport& plugin = survey.plugins[candidate.plugin];
+    if (std::unique_ptr<OpenDevice> device = try_candidate(survey, candidate)) {
+      if (survey.named.size() < 2) survey.options.warn_of_unused(plugin);
       return device;
-    } catch (const kit::Error& error) {
-      problem = error.problem();
-      survey.ranking.erase(survey.ranking.begin());
-      if (survey.ranking.empty()) break;
-      log::warning("{} did not open, so {} is next [{}]: {}", survey.id(candidate), survey.id(survey.ranking.front()),
-                   problem->reason, as_sentences(*problem));
     }
+    survey.ranking.erase(survey.ranking.begin(),
+                         survey.names_devices() ? survey.ranking.end() : survey.ranking.begin() + 1);
+    if (survey.ranking.empty()) break;
+    const kit::Problem& problem = *plugin.findings.devices[candidate.device].problem;
+    log::warning("{} did not open, so {} is next [{}]: {}", survey.id(candidate), survey.id(survey.ranking.front()),
+                 problem.reason, as_sentences(problem));
   }
   survey.refuse();
 }

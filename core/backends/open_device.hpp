@@ -16,14 +16,6 @@ namespace engine::backends {
 /// Called from any thread, but from one at a time. Returning false cancels the work.
 using Progress = std::function<bool(std::string_view stage, uint64_t done, uint64_t total)>;
 
-/// Nodes of one op that a device declined for one reason.
-struct Move {
-  std::string op;
-  uint32_t nodes = 0;
-  std::string destination;  ///< a device's id
-  std::string why;
-};
-
 /// A device with a context on it. It outlives the executors of its backend.
 class OpenDevice {
  public:
@@ -32,13 +24,6 @@ class OpenDevice {
   /// Such as "cuda:0".
   virtual const std::string& id() const = 0;
   virtual const kit::Device& device() const = 0;
-
-  /// Takes whole models: nodes that the plugin declines run on the CPU, and `load` logs each such move. A plan counts
-  /// only this device's memory. Failures are kit::Error; a node that has nowhere to run is an engine::Error.
-  virtual kit::Backend& backend() = 0;
-
-  /// What `load` would move off this device.
-  virtual std::vector<Move> moves(const kit::Model& model) = 0;
 
   /// Hears of the progress of `load`. An empty function stops that.
   virtual void set_progress(Progress progress) = 0;
@@ -62,11 +47,17 @@ std::unique_ptr<OpenDevice> open_device(const Request& request);
 struct Candidate;
 struct Survey;
 
+/// Logs a line for each plugin and device that was skipped, unless all were.
+void say_what_is_skipped(const Survey& survey);
+
 /// Opens the best device of a survey that will open. Says nothing of what the survey skipped.
 std::unique_ptr<OpenDevice> open_best(Survey& survey);
 
 /// Opens one device of a survey. Throws kit::Error if it does not open.
 std::unique_ptr<OpenDevice> open_candidate(const Survey& survey, const Candidate& candidate);
+
+/// The same, but it logs the plugin's warnings, and gives null and notes the problem in the survey if it does not open.
+std::unique_ptr<OpenDevice> try_candidate(Survey& survey, const Candidate& candidate);
 
 /// Like open_device, for one plugin's file, wherever it lies.
 std::unique_ptr<OpenDevice> open_plugin_file(const std::filesystem::path& path, const Request& request);

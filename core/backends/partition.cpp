@@ -34,8 +34,8 @@ struct NodeRange {
   size_t end = 0;
 };
 
-void cut_out(const kit::Model& model, const kit::Program& whole, NodeRange range, Part& part, Segment& segment) {
-  const std::vector<size_t> last_reader = last_readers(whole);
+void cut_out(const kit::Model& model, const kit::Program& whole, const std::vector<size_t>& last_reader,
+             NodeRange range, Part& part, Segment& segment) {
   kit::Program& piece = part.model.programs.emplace_back();
   std::vector<kit::ValueId> renamed(whole.values.size(), kit::none);
   const auto copy_value = [&](kit::ValueId id) {
@@ -72,19 +72,26 @@ void cut_out(const kit::Model& model, const kit::Program& whole, NodeRange range
 
 }  // namespace
 
-Partition partition(const kit::Model& model, const Assignment& assignment) {
-  Partition result;
-  for (Part& part : result.parts) part.model.pool_count = model.pool_count;
+bool has_cache(const kit::Model& model, kit::CacheKind kind) {
+  return std::ranges::any_of(model.caches, [&](const kit::Cache& cache) { return cache.kind == kind; });
+}
+
+Partition partition(const kit::Model& model, const Assignment& assignment, size_t side_count) {
+  Partition result{.parts = std::vector<Part>(side_count)};
   for (size_t program = 0; program < model.programs.size(); ++program) {
     const std::vector<size_t>& sides = assignment[program];
+    const std::vector<size_t> last_reader = last_readers(model.programs[program]);
     std::vector<Segment>& segments = result.segments.emplace_back();
     for (NodeRange range; range.begin < sides.size(); range.begin = range.end) {
       const size_t side = sides[range.begin];
       while (range.end < sides.size() && sides[range.end] == side) ++range.end;
       Part& part = result.parts.at(side);
       segments.push_back({side, static_cast<uint32_t>(part.model.programs.size())});
-      cut_out(model, model.programs[program], range, part, segments.back());
+      cut_out(model, model.programs[program], last_reader, range, part, segments.back());
     }
+  }
+  for (Part& part : result.parts) {
+    if (has_cache(part.model, kit::CacheKind::paged)) part.model.pool_count = model.pool_count;
   }
   return result;
 }

@@ -1,19 +1,16 @@
-// Cuts a model into the programs that two devices run in turn.
+// Cuts a model into the programs that several devices run in turn.
 #pragma once
 
-#include <array>
 #include <engine/kit/model.hpp>
 #include <vector>
 
 namespace engine::backends {
 
-constexpr size_t chosen_side = 0;
-constexpr size_t fallback_side = 1;
-
-/// The side of each node of each program.
+/// For each node of each program, the number of the device that runs it: its side.
 using Assignment = std::vector<std::vector<size_t>>;
 
-/// What one device loads. It has only the constants and caches that its nodes use, and the whole model's pools.
+/// What one device loads. It has only the constants and caches that its nodes use, and the whole model's pools if it
+/// has a paged cache.
 struct Part {
   kit::Model model;
   std::vector<uint32_t> constants;  ///< their indices in the whole model
@@ -30,11 +27,13 @@ struct Segment {
 };
 
 struct Partition {
-  std::array<Part, 2> parts;
+  std::vector<Part> parts;                     ///< for each side
   std::vector<std::vector<Segment>> segments;  ///< for each program of the whole model, in order
 };
 
+bool has_cache(const kit::Model& model, kit::CacheKind kind);
+
 /// Nodes that share a cache must be on one side.
-Partition partition(const kit::Model& model, const Assignment& assignment);
+Partition partition(const kit::Model& model, const Assignment& assignment, size_t side_count);
 
 }  // namespace engine::backends

@@ -1,7 +1,7 @@
 #include "core/backends/placement.hpp"
 
 #include <algorithm>
-#include <set>
+#include <utility>
 
 #include "core/backends/split_executor.hpp"
 #include "core/base/error.hpp"
@@ -10,132 +10,144 @@
 namespace engine::backends {
 namespace {
 
-void add(kit::Plan& sum, const kit::Plan& plan) {
-  sum.weight_bytes += plan.weight_bytes;
-  sum.scratch_bytes += plan.scratch_bytes;
-  sum.driver_bytes += plan.driver_bytes;
-  sum.slot_bytes += plan.slot_bytes;
-  for (size_t pool = 0; pool < plan.page_bytes.size(); ++pool) sum.page_bytes.at(pool) += plan.page_bytes[pool];
+constexpr size_t cpu_side = DeviceSet::cpu_side;
+
+template <typename Visit>
+void for_each_node(const kit::Model& model, const Visit& visit) {
+  for (size_t program = 0; program < model.programs.size(); ++program) {
+    const std::vector<kit::Node>& nodes = model.programs[program].nodes;
+    for (size_t index = 0; index < nodes.size(); ++index) visit(program, index, nodes[index]);
+  }
 }
 
-// A cache lives on one device, so the nodes that share one move together.
-void keep_caches_whole(const kit::Model& model, std::vector<std::vector<kit::Verdict>>& verdicts) {
-  const auto each_cache_user = [&](const auto& visit) {
-    for (size_t program = 0; program < verdicts.size(); ++program) {
-      for (size_t node = 0; node < verdicts[program].size(); ++node) {
-        const uint32_t cache = model.programs[program].nodes[node].cache;
-        if (cache != kit::none) visit(cache, verdicts[program][node]);
-      }
-    }
-  };
-  std::set<uint32_t> moved;
-  each_cache_user([&](uint32_t cache, const kit::Verdict& verdict) {
-    if (verdict.support == kit::Support::no) moved.insert(cache);
-  });
-  each_cache_user([&](uint32_t cache, kit::Verdict& verdict) {
-    if (verdict.support != kit::Support::no && moved.contains(cache)) {
-      verdict = {kit::Support::no, "it shares its cache with a node that was declined"};
-    }
-  });
+[[noreturn]] void refuse_reference(const OpenDevice& device, const std::string& op) {
+  fail("{} has only the slow reference for {}, which --strict forbids", device.id(), op);
 }
 
 }  // namespace
 
-std::vector<std::vector<kit::Verdict>> PlacingBackend::ask_chosen(const kit::Model& model) {
-  std::vector<std::vector<kit::Verdict>> verdicts;
-  for (const kit::Program& program : model.programs) {
-    std::vector<kit::Verdict>& answers = verdicts.emplace_back();
-    for (const kit::Node& node : program.nodes) {
-      const kit::Verdict& verdict = answers.emplace_back(chosen_.plugin_backend().supports(model, program, node));
-      if (!strict_ || verdict.support == kit::Support::native) continue;
-      if (verdict.support == kit::Support::reference) {
-        fail("{} has only the slow reference for {}, which --strict forbids", chosen_.id(), kit::name_of(node.op));
-      }
-      fail("{} declines {} ({}), and --strict forbids moving it to the CPU", chosen_.id(), kit::name_of(node.op),
-           verdict.why_not);
-    }
+const kit::Verdict& Placer::verdict(size_t side, size_t program, size_t node) {
+  if (!verdicts_.contains(side)) {
+    kit::Backend& backend = devices_[side].plugin_backend();
+    std::vector<std::vector<kit::Verdict>> answers(model_.programs.size());
+    for_each_node(model_, [&](size_t number, size_t, const kit::Node& asked) {
+      answers[number].push_back(backend.supports(model_, model_.programs[number], asked));
+    });
+    verdicts_[side] = std::move(answers);
   }
-  keep_caches_whole(model, verdicts);
-  return verdicts;
+  return verdicts_[side][program][node];
 }
 
-void PlacingBackend::move(const kit::Model& model, const kit::Program& program, const kit::Node& node,
-                          const std::string& why, std::vector<Move>& moves) {
-  const std::string op = kit::name_of(node.op);
-  OpenDevice* fallback = nullptr;
+size_t Placer::side_of(const Layers::Place& place, const Split& split, const std::vector<size_t>& layer_sides) const {
+  const bool is_spared = place.role == Layers::Role::experts
+                             ? split.cpu_experts > 0 && place.layer <= layers_.with_experts[split.cpu_experts - 1]
+                             : place.role == Layers::Role::table && split.cpu_tables;
+  return is_spared ? cpu_side : layer_sides[place.layer];
+}
+
+void Placer::move_to_cpu(size_t side, size_t program, size_t node, const std::string& why, std::vector<Move>& moves) {
+  const std::string op = kit::name_of(model_.programs[program].nodes[node].op);
+  const std::string& origin = devices_[side].id();
+  if (devices_.request().strict)
+    fail("{} declines {} ({}), and --strict forbids moving it to the CPU", origin, op, why);
   try {
-    fallback = fallback_();
+    devices_[cpu_side];
   } catch (const Error& error) {
     throw Error(error.fault(),
-                format("{} declines {} ({}), and the CPU cannot take it: {}", chosen_.id(), op, why, error.what()));
+                format("{} declines {} ({}), and the CPU cannot take it: {}", origin, op, why, error.what()));
   }
-  if (fallback == nullptr) bad_input("{} cannot run this model's {}: {}", chosen_.id(), op, why);
-  const kit::Verdict verdict = fallback->plugin_backend().supports(model, program, node);
-  if (verdict.support == kit::Support::no) {
-    bad_input("neither {} ({}) nor {} ({}) can run this model's {}", chosen_.id(), why, fallback->id(), verdict.why_not,
-              op);
+  const std::string& destination = devices_[cpu_side].id();
+  if (const kit::Verdict& answer = verdict(cpu_side, program, node); answer.support == kit::Support::no) {
+    bad_input("neither {} ({}) nor {} ({}) can run this model's {}", origin, why, destination, answer.why_not, op);
   }
-  const auto alike =
-      std::find_if(moves.begin(), moves.end(), [&](const Move& other) { return other.op == op && other.why == why; });
+  const auto alike = std::ranges::find_if(
+      moves, [&](const Move& other) { return other.op == op && other.origin == origin && other.why == why; });
   if (alike == moves.end()) {
-    moves.push_back({op, 1, fallback->id(), why});
+    moves.push_back({op, 1, origin, destination, why});
   } else {
     ++alike->nodes;
   }
 }
 
-PlacingBackend::Placement PlacingBackend::place(const kit::Model& model) {
-  const std::vector<std::vector<kit::Verdict>> verdicts = ask_chosen(model);
-  Placement placement;
-  std::set<std::string> reference_ops;
-  for (size_t index = 0; index < model.programs.size(); ++index) {
-    const kit::Program& program = model.programs[index];
-    std::vector<size_t>& sides = placement.assignment.emplace_back();
-    for (const kit::Node& node : program.nodes) {
-      const kit::Verdict& verdict = verdicts[index][sides.size()];
-      sides.push_back(verdict.support == kit::Support::no ? fallback_side : chosen_side);
-      if (verdict.support == kit::Support::no) move(model, program, node, verdict.why_not, placement.moves);
-      if (verdict.support == kit::Support::reference) reference_ops.insert(kit::name_of(node.op));
-    }
+Placement Placer::place(const Split& split) {
+  Placement placement{.shares = std::vector<Placement::Share>(devices_.sides())};
+  std::vector<size_t> layer_sides(layers_.count, cpu_side);
+  auto unfilled = layer_sides.rbegin();
+  for (size_t gpu = 0; gpu < split.gpu_layers.size(); ++gpu)
+    unfilled = std::fill_n(unfilled, split.gpu_layers[gpu], gpu + 1);
+  for (const size_t side : layer_sides) ++placement.shares[side].layers;
+  for (const uint32_t layer : layers_.with_experts) {
+    ++placement.shares[side_of({layer, Layers::Role::experts}, split, layer_sides)].expert_layers;
   }
-  placement.reference_ops.assign(reference_ops.begin(), reference_ops.end());
+
+  // A cache lives on one device, that of its first node, so the nodes that share one stay or move together.
+  Assignment assignment(model_.programs.size());
+  std::map<uint32_t, size_t> cache_sides;
+  std::set<uint32_t> declined_caches;
+  for_each_node(model_, [&](size_t program, size_t index, const kit::Node& node) {
+    size_t& side = assignment[program].emplace_back(side_of(layers_.places[program][index], split, layer_sides));
+    if (node.cache == kit::none) return;
+    side = cache_sides.try_emplace(node.cache, side).first->second;
+    if (side != cpu_side && verdict(side, program, index).support == kit::Support::no)
+      declined_caches.insert(node.cache);
+  });
+
+  for_each_node(model_, [&](size_t program, size_t index, const kit::Node& node) {
+    size_t& side = assignment[program][index];
+    if (side == cpu_side) return;
+    const kit::Verdict& answer = verdict(side, program, index);
+    if (answer.support == kit::Support::no || declined_caches.contains(node.cache)) {
+      const bool declines = answer.support == kit::Support::no;
+      move_to_cpu(std::exchange(side, cpu_side), program, index,
+                  declines ? answer.why_not : "it shares its cache with a node that was declined", placement.moves);
+    } else if (answer.support == kit::Support::reference) {
+      if (devices_.request().strict) refuse_reference(devices_[side], kit::name_of(node.op));
+      placement.shares[side].reference_ops.insert(kit::name_of(node.op));
+    }
+  });
+  placement.partition = partition(model_, assignment, devices_.sides());
   return placement;
 }
 
-kit::Verdict PlacingBackend::supports(const kit::Model& model, const kit::Program& program, const kit::Node& node) {
-  kit::Verdict verdict = chosen_.plugin_backend().supports(model, program, node);
-  if (strict_ && verdict.support == kit::Support::reference) return {kit::Support::no, "it has only the reference"};
-  if (strict_ || verdict.support != kit::Support::no) return verdict;
-  OpenDevice* fallback = fallback_();
-  return fallback != nullptr ? fallback->plugin_backend().supports(model, program, node) : verdict;
+void Placer::check_cpu_part(Placement& placement) {
+  if (!placement.uses(cpu_side)) return;
+  OpenDevice& cpu = devices_[cpu_side];
+  const kit::Model& part = placement.partition.parts[cpu_side].model;
+  for_each_node(part, [&](size_t program, size_t, const kit::Node& node) {
+    const kit::Verdict answer = cpu.plugin_backend().supports(part, part.programs[program], node);
+    if (answer.support == kit::Support::native) return;
+    const std::string op = kit::name_of(node.op);
+    if (answer.support == kit::Support::no)
+      bad_input("{} cannot run this model's {}: {}", cpu.id(), op, answer.why_not);
+    if (devices_.request().strict) refuse_reference(cpu, op);
+    placement.shares[cpu_side].reference_ops.insert(op);
+  });
 }
 
-kit::Plan PlacingBackend::plan(const kit::Model& model, const kit::Limits& limits) {
-  const Placement placement = place(model);
-  if (placement.moves.empty()) return chosen_.plugin_backend().plan(model, limits);
-
-  const auto [own, moved] = partition(model, placement.assignment).parts;
-  kit::Plan sum{.page_bytes = std::vector<uint64_t>(model.pool_count)};
-  if (!own.model.programs.empty()) add(sum, chosen_.plugin_backend().plan(own.model, limits));
-  const bool shares_memory = chosen_.device().kind != kit::DeviceKind::discrete_gpu;
-  if (shares_memory) add(sum, fallback_()->plugin_backend().plan(moved.model, limits));
-  return sum;
-}
-
-std::unique_ptr<kit::Executor> PlacingBackend::load(const kit::Model& model, const kit::Limits& limits,
-                                                    kit::Weights& weights) {
-  const Placement placement = place(model);
-  if (!placement.reference_ops.empty()) {
-    log::info("{} runs these ops through their slow references: {}", chosen_.id(), join(placement.reference_ops));
+const kit::Model& model_on(size_t side, const kit::Model& whole, const Placement& placement) {
+  for (size_t other = 0; other < placement.shares.size(); ++other) {
+    if (other != side && placement.uses(other)) return placement.partition.parts[side].model;
   }
-  if (placement.moves.empty()) return chosen_.plugin_backend().load(model, limits, weights);
+  return whole;
+}
 
+std::unique_ptr<kit::Executor> load_placed(const kit::Model& model, const Placement& placement,
+                                           const std::vector<OpenDevice*>& devices, const kit::Limits& limits,
+                                           kit::Weights& weights) {
   for (const Move& move : placement.moves) {
-    log::warning("moving {} {} node{} from {} to {}: {}", move.nodes, move.op, move.nodes == 1 ? "" : "s", chosen_.id(),
+    log::warning("moving {} {} node{} from {} to {}: {}", move.nodes, move.op, move.nodes == 1 ? "" : "s", move.origin,
                  move.destination, move.why);
   }
-  return load_split(model, partition(model, placement.assignment),
-                    {&chosen_.plugin_backend(), &fallback_()->plugin_backend()}, limits, weights);
+  std::vector<kit::Backend*> backends(placement.shares.size());
+  for (size_t side = 0; side < backends.size(); ++side) {
+    if (!placement.uses(side)) continue;
+    if (const std::set<std::string>& ops = placement.shares[side].reference_ops; !ops.empty()) {
+      log::info("{} runs these ops through their slow references: {}", devices[side]->id(), join(ops));
+    }
+    backends[side] = &devices[side]->plugin_backend();
+    if (&model_on(side, model, placement) == &model) return backends[side]->load(model, limits, weights);
+  }
+  return load_split(model, placement.partition, backends, limits, weights);
 }
 
 }  // namespace engine::backends

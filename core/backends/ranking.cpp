@@ -75,10 +75,23 @@ void mark_second_views(Plugins& plugins, const std::vector<Candidate>& ranking) 
   }
 }
 
+std::vector<Candidate> pick_named(const Plugins& plugins, const std::vector<Candidate>& usable,
+                                  const std::vector<Named>& named) {
+  std::vector<Candidate> picked;
+  for (const Named& name : named) {
+    const auto found = std::find_if(usable.begin(), usable.end(), [&](const Candidate& each) {
+      return plugins[each.plugin].name == name.plugin && each.device == name.device;
+    });
+    if (found == usable.end()) return {};
+    picked.push_back(*found);
+  }
+  return picked;
+}
+
 }  // namespace
 
 std::vector<Candidate> rank_devices(Plugins& plugins, const std::vector<std::string>& order,
-                                    const std::optional<Named>& named) {
+                                    const std::vector<Named>& named) {
   std::vector<Candidate> ranking;
   for (size_t position = 0; position < plugins.size(); ++position) {
     PluginReport& plugin = plugins[position];
@@ -86,13 +99,14 @@ std::vector<Candidate> rank_devices(Plugins& plugins, const std::vector<std::str
     bool usable = false;
     for (uint32_t index = 0; index < plugin.findings.devices.size(); ++index) {
       kit::Device& device = plugin.findings.devices[index];
-      if (!device.problem && !named) device.problem = needs_naming(plugins, plugin, index);
+      if (!device.problem && named.empty()) device.problem = needs_naming(plugins, plugin, index);
       if (device.problem) continue;
       usable = true;
-      if (!named || named->device.value_or(index) == index) ranking.push_back({position, index});
+      ranking.push_back({position, index});
     }
     if (!usable) plugin.problem = problem_of_devices(plugin.findings.devices);
   }
+  if (!named.empty() && named.front().device) return pick_named(plugins, ranking, named);
 
   const auto key = [&](const Candidate& candidate) {
     const PluginReport& plugin = plugins[candidate.plugin];

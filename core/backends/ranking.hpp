@@ -21,8 +21,9 @@ struct Named {
 
 /// The devices that may be used, best first. Each of the others gets its problem, and so does a plugin that is left
 /// with none. A second view of a card gets one too, but keeps its place, in case the first view fails to open.
+/// Named devices come in the order given, and there are none unless all of them may be used.
 std::vector<Candidate> rank_devices(std::vector<PluginReport>& plugins, const std::vector<std::string>& order,
-                                    const std::optional<Named>& named);
+                                    const std::vector<Named>& named);
 
 /// Whether the problem is how this machine or this user wants it, and nothing is broken.
 bool is_harmless(const kit::Problem& problem);

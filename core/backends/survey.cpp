@@ -26,14 +26,18 @@ Named parse_device(const std::string& id) {
   bad_input("a device is NAME:INDEX, such as cpu:0, not '{}'. `engine doctor` lists them.", id);
 }
 
-std::optional<Named> named_in(const Request& request) {
-  if (request.devices.empty()) return request.backend ? std::optional(Named{*request.backend}) : std::nullopt;
-  if (request.devices.size() > 1) {
-    bad_input("a model runs on one device, but {} were named: {}", request.devices.size(), join(request.devices));
-  }
-  Named named = parse_device(request.devices.front());
-  if (request.backend && *request.backend != named.plugin) {
-    bad_input("the device {} is not one of the backend {}", request.devices.front(), *request.backend);
+std::vector<Named> named_in(const Request& request) {
+  if (request.devices.empty() && request.backend) return {Named{*request.backend}};
+  std::vector<Named> named;
+  for (const std::string& id : request.devices) {
+    const Named device = parse_device(id);
+    if (request.backend && *request.backend != device.plugin) {
+      bad_input("the device {} is not one of the backend {}", id, *request.backend);
+    }
+    for (const Named& earlier : named) {
+      if (earlier.plugin == device.plugin && earlier.device == device.device) bad_input("{} is named twice", id);
+    }
+    named.push_back(device);
   }
   return named;
 }
@@ -50,13 +54,15 @@ void narrow_down(Survey& survey) {
   for (const PluginReport& plugin : survey.plugins) {
     if (!plugin.problem) found.push_back(plugin.name);
   }
-  if (survey.named) {
-    const std::string& name = survey.named->plugin;
-    if (!contains(found, name)) {
-      throw Error(Fault::no_backend, format("there is no backend called '{}'. Plugins found: {}. {}", name,
+  std::vector<std::string> names;
+  for (const Named& named : survey.named) {
+    if (!contains(found, names.emplace_back(named.plugin))) {
+      throw Error(Fault::no_backend, format("there is no backend called '{}'. Plugins found: {}. {}", named.plugin,
                                             found.empty() ? "none" : join(found), list_folders(survey.folders)));
     }
-    std::erase_if(survey.plugins, [&](const PluginReport& plugin) { return plugin.name != name; });
+  }
+  if (!names.empty()) {
+    std::erase_if(survey.plugins, [&](const PluginReport& plugin) { return !contains(names, plugin.name); });
     return;
   }
 
@@ -81,7 +87,7 @@ Probe probe_with_options(const Survey& survey, const PluginReport& plugin) {
   const kit::Options addressed = survey.options.addressed_to(plugin.name);
   Probe probe = probe_plugin(plugin.path, offered, survey.request);
   const std::optional<kit::Problem> problem = probe.report.problem;
-  if (!survey.named && offered != addressed && problem && problem->reason == ENGINE_REASON_INVALID_OPTION) {
+  if (survey.named.empty() && offered != addressed && problem && problem->reason == ENGINE_REASON_INVALID_OPTION) {
     probe = probe_plugin(plugin.path, addressed, survey.request);
     probe.report.refused_option = problem;
   }
@@ -121,6 +127,22 @@ std::string list_reasons(const PluginReport& plugin) {
   return text;
 }
 
+void require_usable(const PluginReport& plugin, uint32_t index) {
+  const std::vector<kit::Device>& devices = plugin.findings.devices;
+  if (plugin.problem || (index < devices.size() && devices[index].problem)) {
+    throw Error(Fault::no_backend,
+                format("the device {} cannot start:{}", plugin.device_id(index), list_reasons(plugin)));
+  }
+  if (index < devices.size()) return;
+  std::vector<std::string> present;
+  present.reserve(devices.size());
+  for (const kit::Device& device : devices) {
+    present.push_back(format("{} ({})", plugin.device_id(present.size()), device.name));
+  }
+  throw Error(Fault::no_backend,
+              format("there is no device {}. The backend has {}.", plugin.device_id(index), join(present)));
+}
+
 }  // namespace
 
 void Survey::refuse() const {
@@ -128,20 +150,11 @@ void Survey::refuse() const {
   for (const PluginReport& plugin : plugins) reasons += list_reasons(plugin);
   if (plugins.empty())
     throw Error(Fault::no_backend, "no usable backend: no plugin was found. " + list_folders(folders));
-  if (!named) throw Error(Fault::no_backend, "no usable backend:" + reasons);
-  if (!named->device) throw Error(Fault::no_backend, format("the backend {} cannot start:{}", named->plugin, reasons));
-
-  const PluginReport& plugin = plugins.front();
-  const std::string id = plugin.device_id(*named->device);
-  if (!plugin.problem && *named->device >= plugin.findings.devices.size()) {
-    std::vector<std::string> present;
-    present.reserve(plugin.findings.devices.size());
-    for (const kit::Device& device : plugin.findings.devices) {
-      present.push_back(format("{} ({})", plugin.device_id(present.size()), device.name));
-    }
-    throw Error(Fault::no_backend, format("there is no device {}. The backend has {}.", id, join(present)));
+  if (named.empty()) throw Error(Fault::no_backend, "no usable backend:" + reasons);
+  for (const Named& name : named) {
+    if (name.device) require_usable(*std::ranges::find(plugins, name.plugin, &PluginReport::name), *name.device);
   }
-  throw Error(Fault::no_backend, format("the device {} cannot start:{}", id, reasons));
+  throw Error(Fault::no_backend, format("the backend {} cannot start:{}", named.front().plugin, reasons));
 }
 
 Survey survey_plugins(const Request& request) {

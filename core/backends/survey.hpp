@@ -11,16 +11,17 @@
 
 namespace engine::backends {
 
-/// What probing found. If the user named a backend, no other one is in it.
+/// What probing found. If the user named backends or devices, no other plugin is in it.
 struct Survey {
   Request request;
-  std::optional<Named> named;
+  std::vector<Named> named;
   std::vector<std::filesystem::path> folders;
   std::vector<PluginReport> plugins;
   std::vector<Candidate> ranking;
   OptionRouting options;
   std::vector<std::unique_ptr<os::SupervisedProcess>> idle_probes;
 
+  bool names_devices() const { return !request.devices.empty(); }
   std::string id(const Candidate& candidate) const { return plugins[candidate.plugin].device_id(candidate.device); }
 
   /// Throws Fault::no_backend with every plugin's reason.

@@ -10,7 +10,14 @@ void BackendFlags::describe(Flags& flags) {
   flags.add("--option", options, "Pass an option to the plugin; may be repeated").value_name("KEY=VALUE");
   flags.add("--threads", threads, "CPU threads").range(1, 4096);
   flags.add("--context", context, "The most tokens that a sequence can hold").range(1);
-  flags.add("--strict", strict, "Fail rather than move work that the backend declines to the CPU");
+  flags.add("--strict", strict, "Fail rather than move work to the CPU unasked");
+  flags.add("--memory-limit", memory_limits, "The most memory to take on each GPU, or on one device: 8GiB, cpu:0=20GB")
+      .value_name("[DEVICE=]SIZE,..")
+      .comma_separated();
+  flags.add("--gpu-layers", gpu_layers, "The most layers on each GPU; by default as many as fit").comma_separated();
+  flags.add("--cpu-experts", cpu_experts, "Keep the experts of N layers on the CPU; by default as few as need to");
+  flags.add("--kv-cache", kv_cache, "The precision of the cache; q8 nearly halves the default, f16")
+      .choices({"f32", "f16", "q8"});
 }
 
 std::vector<std::pair<std::string, std::string>> BackendFlags::option_pairs() const {

@@ -18,6 +18,10 @@ struct BackendFlags {
   std::optional<uint32_t> threads;
   std::optional<uint32_t> context;
   bool strict = false;
+  std::vector<std::string> memory_limits;  ///< each [DEVICE=]SIZE
+  std::vector<uint32_t> gpu_layers;
+  std::optional<uint32_t> cpu_experts;
+  std::optional<std::string> kv_cache;
 
   void describe(Flags& flags);
 

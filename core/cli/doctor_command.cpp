@@ -21,7 +21,7 @@ class DoctorCommand : public Command {
     Diagnosis diagnosis{backends::survey_plugins(backend_request(backend_, global)), settings_in_force(global)};
     backends::Survey& survey = diagnosis.survey;
     if (self_test_) diagnosis.self_tests = run_self_tests(survey);
-    if (path) diagnosis.model = check_model(*path, survey, backend_.context);
+    if (path) diagnosis.model = check_model(*path, survey, backend_);
     if (!survey.ranking.empty()) backends::require_options_accepted(survey.plugins[survey.ranking.front().plugin]);
 
     if (global.json) {

@@ -47,7 +47,7 @@ Run run(Scheduler& scheduler, std::vector<Request> requests) {
 }  // namespace
 
 Workload workload_for(std::span<const SpeedTest> tests) {
-  Workload workload{.context = 1, .tokens_per_sequence = 0};
+  Workload workload{.context = 1, .tokens_per_sequence = 0, .revisits_prefixes = false};
   for (const SpeedTest& test : tests) {
     const uint32_t length = test.depth + test.tokens;
     workload.context = std::max(*workload.context, length);
@@ -63,7 +63,10 @@ Speed measure_speed(Scheduler& scheduler, const SpeedTest& test, uint32_t repeat
   if (test.depth > 0) {
     // From here on the prefix cache holds the depth, and a run starts with its first decode step.
     std::vector<Request> prefixes = requests;
-    for (Request& prefix : prefixes) prefix.max_tokens = 1;
+    for (Request& prefix : prefixes) {
+      prefix.prompt.pop_back();
+      prefix.max_tokens = 1;
+    }
     run(scheduler, std::move(prefixes));
   }
   const uint32_t steps = run(scheduler, requests).steps;

@@ -20,7 +20,9 @@ Generation::Generation(Scheduler& scheduler, const Tokenizer& tokenizer, Generat
   completion_.prompt_tokens = request.prompt.size();
   id_ = scheduler.add({.prompt = std::move(request.prompt),
                        .max_tokens = bounded_by_context_ ? room : *request.max_tokens,
-                       .sampling = request.sampling});
+                       .sampling = std::move(request.sampling),
+                       .logprobs = request.logprobs,
+                       .filter = std::move(request.filter)});
 }
 
 std::string Generation::accept(const Event& event) {

@@ -18,7 +18,9 @@ struct GenerationRequest {
   std::optional<uint32_t> max_tokens = {};  ///< by default until the model stops or the context is full
   SamplingSettings sampling = {};
   std::vector<std::string> stop_strings = {};
-  bool starts_text = false;  ///< the answer is a text of its own, and does not continue the prompt's
+  bool starts_text = false;               ///< the answer is a text of its own, and does not continue the prompt's
+  std::optional<uint32_t> logprobs = {};  ///< these two as in Request
+  std::shared_ptr<TokenFilter> filter = {};
 };
 
 enum class FinishReason { stop, length, cancelled };

@@ -1,40 +1,137 @@
 #include "core/runtime/loaded_model.hpp"
 
+#include <algorithm>
+#include <mutex>
+
+#include "core/backends/survey.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "core/runtime/stopwatch.hpp"
 
 namespace engine {
+namespace {
+
+// With a prompt that is longer than the usual working context, the answer gets at least this much.
+constexpr uint32_t room_to_answer = 2048;
+
+void say_what_was_chosen(const LanguageModel& model, const Fit& fit, const LoadOptions& options) {
+  for (const DeviceUse& use : fit.uses()) log::info("{}", fit.describe(use));
+  for (const std::string& id : options.backend.devices) {
+    if (std::ranges::count(fit.uses(), id, &DeviceUse::device) == 0) log::info("{} is left unused", id);
+  }
+  const kit::Limits& limits = fit.capacity().limits;
+  if (!options.workload.context && limits.context < model.trained_context) {
+    log::info("the context is {} of the model's {} tokens, which is what fits", limits.context, model.trained_context);
+  }
+  if (limits.counts.sequences < options.workload.sequences) {
+    log::warning("only {} of {} sequences fit side by side", limits.counts.sequences, options.workload.sequences);
+  }
+  log::debug("context {}, pages of {} tokens, {} slots, steps of up to {} tokens in {} sequences", limits.context,
+             limits.page_size, fit.capacity().state.slots, limits.counts.tokens, limits.counts.sequences);
+}
+
+// An element is only the least precision that is allowed, so a plugin's plan must show whether it went down to it.
+void warn_of_wide_caches(const LanguageModel& model, const Fit& fit, backends::DeviceSet& devices) {
+  for (size_t side = 0; side < fit.placement().shares.size(); ++side) {
+    if (!fit.placement().uses(side)) continue;
+    kit::Model part = model_on(side, model.graph, fit.placement());
+    if (part.pool_count == 0) continue;
+    kit::Backend& backend = devices[side].plugin_backend();
+    const std::vector<uint64_t> narrow = backend.plan(part, fit.capacity().limits).page_bytes;
+    set_cache_element(part, "f16");
+    if (narrow != backend.plan(part, fit.capacity().limits).page_bytes) continue;
+    log::warning("{} has no 8-bit cache for this model, and keeps a wider one", devices[side].id());
+  }
+}
+
+}  // namespace
 
 OpenModel OpenModel::open(const std::filesystem::path& path) {
   const ModelFiles files = ModelFiles::open(path);
   return {build_language_model(files), Tokenizer::load(files)};
 }
 
-LoadedModel::LoadedModel(OpenModel model, const LoadOptions& options) : model_(std::move(model)) {
-  const uint32_t most_context = options.workload.context.value_or(network().trained_context);
-  require_trained_context(network(), most_context);
-  if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, most_context);
+/// A model that has its devices and its share of their memory, and has yet to be loaded.
+struct LoadedModel::Planned {
+  Planned(OpenModel opened, backends::Survey& survey, const LoadOptions& options)
+      : model(std::move(opened)),
+        devices(survey),
+        fit(model.network, devices, options.workload,
+            static_cast<uint32_t>(std::min<size_t>(options.prompt_tokens + room_to_answer, kit::none))) {}
+
+  OpenModel model;
+  backends::DeviceSet devices;
+  Fit fit;
+  double seconds = 0;
+};
+
+std::vector<std::unique_ptr<LoadedModel::Planned>> LoadedModel::plan(std::span<OpenModel> models,
+                                                                     const LoadOptions& options,
+                                                                     backends::Survey& survey) {
+  for (OpenModel& model : models) {
+    const uint32_t most_context = options.workload.context.value_or(model.network.trained_context);
+    require_trained_context(model.network, most_context);
+    if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, most_context);
+    if (options.cache_element) set_cache_element(model.network.graph, *options.cache_element);
+  }
 
   const Stopwatch stopwatch;
-  device_ = backends::open_device(options.backend);
-  start_seconds_ = stopwatch.seconds();
-
-  const Capacity capacity = choose_capacity(network(), device_->backend(), device_->device(), options.workload);
-  const kit::Limits& limits = capacity.limits;
-  if (limits.context < most_context) {
-    log::info("the context is {} of the model's {} tokens, which is what fits on {}", limits.context, most_context,
-              device_->id());
-    if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, limits.context);
+  survey = backends::survey_plugins(options.backend);
+  backends::say_what_is_skipped(survey);
+  static std::mutex planning;  // two fits at once would count on the same free memory
+  const std::lock_guard lock(planning);
+  std::vector<std::unique_ptr<Planned>> planned;
+  for (OpenModel& model : models) planned.push_back(std::make_unique<Planned>(std::move(model), survey, options));
+  for (size_t index = 0; index < planned.size(); ++index) {
+    Fit& fit = planned[index]->fit;
+    fit.grow(static_cast<uint32_t>(planned.size() - index));
+    if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, fit.capacity().limits.context);
+    planned[index]->seconds = stopwatch.seconds();
   }
-  log::debug("context {}, {} pages of {} tokens, steps of up to {} tokens in {} sequences", limits.context,
-             capacity.pages, limits.page_size, limits.counts.tokens, limits.counts.sequences);
+  return planned;
+}
 
-  device_->set_progress(options.progress);
-  executor_ = device_->backend().load(network().graph, limits, *network().weights);
+std::vector<std::unique_ptr<LoadedModel>> LoadedModel::load_together(std::vector<OpenModel> models,
+                                                                     const LoadOptions& options) {
+  backends::Survey survey;
+  std::vector<std::unique_ptr<LoadedModel>> loaded;
+  for (const std::unique_ptr<Planned>& planned : plan(models, options, survey)) {
+    if (models.size() > 1) log::info("loading {}", planned->model.network.name);
+    loaded.emplace_back(new LoadedModel(*planned, options));
+  }
+  return loaded;
+}
+
+LoadedModel::LoadedModel(OpenModel model, const LoadOptions& options)
+    : LoadedModel(std::move(model), options, backends::Survey()) {}
+
+LoadedModel::LoadedModel(OpenModel model, const LoadOptions& options, backends::Survey&& survey)
+    : LoadedModel(*plan({&model, 1}, options, survey).front(), options) {}
+
+LoadedModel::LoadedModel(Planned& planned, const LoadOptions& options)
+    : model_(planned.model),
+      main_side_(planned.fit.main_side()),
+      uses_(planned.fit.uses()),
+      start_seconds_(planned.seconds) {
+  const Stopwatch stopwatch;
+  const Capacity& capacity = planned.fit.capacity();
+  say_what_was_chosen(network(), planned.fit, options);
+  if (options.cache_element == "q8") warn_of_wide_caches(network(), planned.fit, planned.devices);
+
+  devices_ = std::move(planned.devices).release();
+  std::vector<backends::OpenDevice*> sides;
+  for (const auto& device : devices_) sides.push_back(device.get());
+  const auto report_to = [&](const backends::Progress& progress) {
+    for (backends::OpenDevice* device : sides) {
+      if (device != nullptr) device->set_progress(progress);
+    }
+  };
+  report_to(options.progress);
+  executor_ = load_placed(network().graph, planned.fit.placement(), sides, capacity.limits, *network().weights);
   scheduler_ = std::make_unique<Scheduler>(*executor_, capacity);
-  device_->set_progress({});
-  load_seconds_ = stopwatch.seconds() - start_seconds_;
+  report_to({});
+  budget_.emplace(std::move(planned.fit).release());
+  load_seconds_ = stopwatch.seconds();
 }
 
 void require_room_to_answer(size_t prompt_tokens, uint32_t context) {

@@ -5,6 +5,7 @@
 
 #include "core/backends/open_device.hpp"
 #include "core/models/language_model.hpp"
+#include "core/runtime/fit.hpp"
 #include "core/runtime/scheduler.hpp"
 #include "core/text/tokenizer.hpp"
 
@@ -25,16 +26,24 @@ struct LoadOptions {
   /// A prompt that is already known: if the context has no room for it, the load is refused before it reads weights.
   size_t prompt_tokens = 0;
   backends::Progress progress = {};
+  std::optional<std::string> cache_element = {};  ///< as for set_cache_element
 };
 
-/// A model on a device, ready for requests.
+/// A model on its devices, ready for requests.
 class LoadedModel {
  public:
+  /// Throws bad_input, before it reads any weights, if the model does not fit beside the others of this process.
   LoadedModel(OpenModel model, const LoadOptions& options);
+
+  /// Gives each model its weights and a working context, in order, before they divide the memory that remains.
+  static std::vector<std::unique_ptr<LoadedModel>> load_together(std::vector<OpenModel> models,
+                                                                 const LoadOptions& options);
 
   const LanguageModel& network() const { return model_.network; }
   const Tokenizer& tokenizer() const { return model_.tokenizer; }
-  const backends::OpenDevice& device() const { return *device_; }
+  /// The first of its devices.
+  const backends::OpenDevice& device() const { return *devices_[main_side_]; }
+  const std::vector<DeviceUse>& uses() const { return uses_; }
   uint32_t context() const { return scheduler_->capacity().limits.context; }
   Scheduler& scheduler() { return *scheduler_; }
 
@@ -43,8 +52,18 @@ class LoadedModel {
   double load_seconds() const { return load_seconds_; }
 
  private:
+  struct Planned;
+
+  static std::vector<std::unique_ptr<Planned>> plan(std::span<OpenModel> models, const LoadOptions& options,
+                                                    backends::Survey& survey);
+  LoadedModel(OpenModel model, const LoadOptions& options, backends::Survey&& survey);
+  LoadedModel(Planned& planned, const LoadOptions& options);
+
   OpenModel model_;
-  std::unique_ptr<backends::OpenDevice> device_;
+  size_t main_side_;
+  std::vector<DeviceUse> uses_;
+  std::optional<backends::MemoryBudget> budget_;
+  std::vector<std::unique_ptr<backends::OpenDevice>> devices_;
   std::unique_ptr<kit::Executor> executor_;
   std::unique_ptr<Scheduler> scheduler_;
   double start_seconds_ = 0;

@@ -1,5 +1,6 @@
 #include "core/runtime/page_pool.hpp"
 
+#include <engine/kit/model.hpp>
 #include <numeric>
 #include <utility>
 
@@ -15,7 +16,7 @@ uint32_t PagePool::take() {
 }
 
 void PagePool::release(uint32_t page) {
-  if (--holders_[page] == 0) free_.push_back(page);
+  if (page != kit::none && --holders_[page] == 0) free_.push_back(page);
 }
 
 PageTable& PageTable::operator=(PageTable&& other) noexcept {
@@ -25,16 +26,22 @@ PageTable& PageTable::operator=(PageTable&& other) noexcept {
   return *this;
 }
 
+bool PageTable::holds(size_t index) const { return pages_[index] != kit::none; }
+
 PageTable PageTable::share(size_t count) const {
   PageTable shared(*pool_);
   shared.pages_.assign(pages_.data(), pages_.data() + count);
-  for (const uint32_t page : shared.pages_) ++pool_->holders_[page];
+  for (const uint32_t page : shared.pages_) {
+    if (page != kit::none) ++pool_->holders_[page];
+  }
   return shared;
 }
 
 void PageTable::truncate(size_t count) {
   for (; pages_.size() > count; pages_.pop_back()) pool_->release(pages_.back());
 }
+
+void PageTable::drop(size_t index) { pool_->release(std::exchange(pages_[index], kit::none)); }
 
 void PageTable::grow() { pages_.push_back(pool_->take()); }
 

@@ -54,7 +54,7 @@ void score(Scheduler& scheduler, std::span<const Chunk> chunks, std::optional<ui
 class Comparison {
  public:
   Comparison(const LanguageModel& model, uint32_t chunk_length)
-      : capacity_(choose_capacity(model, backend_, {}, workload_for(chunk_length, {}))),
+      : capacity_(capacity_for(model, workload_for(chunk_length, {}), {.context = chunk_length})),
         executor_(backend_.load(model.graph, capacity_.limits, *model.weights)),
         scheduler_(*executor_, capacity_) {}
 
@@ -135,7 +135,8 @@ Workload workload_for(uint32_t chunk_length, const ScoringOptions& options) {
   return {.context = chunk_length,
           .sequences = options.batch,
           .step_tokens = step_tokens,
-          .wanted_rows = options.step ? step_tokens : wanted_rows_per_step};
+          .wanted_rows = options.step ? step_tokens : wanted_rows_per_step,
+          .revisits_prefixes = false};
 }
 
 Quality measure_quality(Scheduler& scheduler, std::span<const Chunk> chunks, const ScoringOptions& options) {

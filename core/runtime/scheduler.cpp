@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -11,6 +12,15 @@ namespace {
 
 constexpr size_t steps_in_flight = 2;
 constexpr uint32_t token_input = 0;
+constexpr size_t cached_for_each_sequence = 4;  // every new request is compared with them all
+
+// A template writes a turn differently once it is history, as by leaving out the opening of the reasoning, so the next
+// prompt parts from this one a few tokens before its end.
+constexpr uint32_t volatile_prompt_tail = 32;
+// Sharing fewer tokens is not worth a step of its own.
+constexpr uint32_t least_gain = 32;
+// A device that prefers steps no longer than this loses little if they end at every checkpoint.
+constexpr uint32_t short_step_tokens = 2 * checkpoint_interval;
 
 // Negative infinity is a model's way to rule a token out.
 bool are_usable(std::span<const float> logits) {
@@ -22,42 +32,26 @@ bool are_usable(std::span<const float> logits) {
 }  // namespace
 
 Scheduler::Scheduler(kit::Executor& executor, const Capacity& capacity)
-    : executor_(executor), capacity_(capacity), pool_(capacity.pages), prefix_cache_(capacity.limits.counts.sequences) {
-  if (capacity.pages < pages_for(capacity.limits.context, capacity.limits.page_size)) {
-    fail("{} cache pages cannot hold a context of {} tokens", capacity.pages, capacity.limits.context);
+    : executor_(executor),
+      capacity_(capacity),
+      pools_(capacity),
+      prefix_cache_(cached_for_each_sequence * capacity.limits.counts.sequences) {
+  for (size_t pool = 0; pool < capacity.windows.size(); ++pool) {
+    if (capacity.state.pages.at(pool) >= least_pages(capacity.windows[pool], capacity.limits)) continue;
+    fail("{} cache pages cannot hold a context of {} tokens", capacity.state.pages[pool], capacity.limits.context);
   }
-  executor_.reserve_state({.pages = std::vector<uint32_t>(capacity.pools, capacity.pages)});
-  step_.inputs.resize(2);
-}
-
-void Scheduler::check(const Request& request) const {
-  const size_t length = request.prompt.size();
-  if (length == 0) bad_input("the prompt is empty");
-  if (request.tokens_per_step == 0 || (request.score_from ? *request.score_from >= length : request.max_tokens == 0)) {
-    bad_input("the request asks for nothing");
-  }
-  // The last token that is generated is never fed back.
-  const size_t needed = request.score_from ? length : length + request.max_tokens - 1;
-  if (needed > capacity_.limits.context) {
-    bad_input("the request needs {} tokens, but the context holds {}", needed, capacity_.limits.context);
-  }
-  for (const Token token : request.prompt) {
-    if (static_cast<uint32_t>(token) >= capacity_.vocabulary_size) {
-      bad_input("the prompt has token {}, but the model has only {} tokens", token, capacity_.vocabulary_size);
-    }
-  }
+  executor_.reserve_state(capacity.state);
 }
 
 RequestId Scheduler::add(Request request) {
-  check(request);
+  check_request(request, capacity_);
+  if (capacity_.pools_sequences) request.use_prefix_cache = false;
   const auto length = static_cast<uint32_t>(request.prompt.size());
   const uint32_t first_wanted = request.score_from.value_or(length - 1);
   const uint32_t end_wanted = request.score_from ? length : first_wanted + request.max_tokens;
-  Sampler sampler(request.sampling, request.prompt);
-  Job job{std::move(request), std::move(sampler), PageTable(pool_), first_wanted, end_wanted};
-  // Penalties depend on the token that a fed step has not seen yet.
-  job.can_be_fed =
-      !job.scores() && !job.request.sampling.has_penalties() && executor_.can_sample(job.sampler.row(length));
+  Sampler sampler(request.sampling, request.prompt, request.logprobs, request.filter);
+  Job job{std::move(request), std::move(sampler), SequenceState(pools_), first_wanted, end_wanted};
+  job.can_be_fed = !job.scores() && !job.sampler.needs_each_token() && executor_.can_sample(job.sampler.row(length));
   jobs_.emplace(next_id_, std::move(job));
   return next_id_++;
 }
@@ -79,111 +73,155 @@ void Scheduler::clear_prefix_cache() {
   }
 }
 
+SchedulerStatistics Scheduler::statistics() const {
+  const PagePool& slots = pools_.pools.back();
+  SchedulerStatistics statistics{.slots = slots.size(), .free_slots = slots.free_pages(), .preemptions = preemptions_};
+  for (const auto& [id, job] : jobs_) ++(job.running ? statistics.running : statistics.waiting);
+  for (size_t pool = 0; pool < pools_.windows.size(); ++pool) {
+    std::vector<bool> cached(pools_.pools[pool].size());
+    const auto mark = [&](const SequenceState& state, bool value) {
+      for (const uint32_t page : state.table(pool).pages()) {
+        if (page != kit::none) cached[page] = value;
+      }
+    };
+    for (const PrefixCache::Entry& entry : prefix_cache_.entries()) mark(entry.state, true);
+    for (const auto& [id, job] : jobs_) mark(job.state, false);
+    statistics.pages += cached.size();
+    statistics.free_pages += pools_.pools[pool].free_pages();
+    statistics.cached_pages += std::count(cached.begin(), cached.end(), true);
+  }
+  return statistics;
+}
+
 bool Scheduler::submit_step() {
-  const kit::Counts& most = capacity_.limits.counts;
-  const auto end = std::next(jobs_.begin(), std::min<ptrdiff_t>(std::ssize(jobs_), most.sequences));
-  if (must_wait_for_tokens(end)) return false;
+  batch_.clear();
+  for (auto entry = jobs_.begin(); entry != jobs_.end() && batch_.size() < capacity_.limits.counts.sequences; ++entry) {
+    batch_.push_back(entry);
+  }
+  if (must_wait_for_tokens()) return false;
   // Before any of them takes pages, which could evict the prefix of another.
-  for (auto entry = jobs_.begin(); entry != end; ++entry) reuse_prefix(entry->second);
+  for (const auto entry : batch_) seek_prefix(entry);
 
   step_.sequences.clear();
-  step_.copies.clear();
   step_.wanted.clear();
   step_tokens_.clear();
   step_positions_.clear();
+  step_token_types_.clear();
   Flight flight;
-  for (auto entry = jobs_.begin(); entry != end; ++entry) {
+  std::vector<Job*> members;
+  for (const auto entry : batch_) {
     Job& job = entry->second;
-    if (!job.has_work()) continue;
-    if (step_tokens_.size() == most.tokens || step_.wanted.size() == most.wanted || !secure_pages(job)) break;
-    append_to_step(entry->first, job, flight);
+    if (!job.has_work() || job.leader) continue;
+    const uint32_t count = chunk_of(job);
+    const auto make_room = [&](size_t pool) { return reclaim(pool, job); };
+    if (count == 0 || !job.state.reserve(count, job.length(), make_room, step_.copies)) break;
+    append_to_step(entry, count, flight);
+    members.push_back(&job);
   }
-  if (step_.sequences.empty()) return false;
+  if (members.empty()) return false;
 
-  step_.inputs[token_input] = kit::to_bytes(step_tokens_);
-  step_.inputs[token_input + 1] = kit::to_bytes(step_positions_);
+  step_.inputs = {kit::to_bytes(step_tokens_), kit::to_bytes(step_positions_)};
+  if (capacity_.takes_token_types) step_.inputs.push_back(kit::to_bytes(step_token_types_));
   request_device_sampling(flight, std::ranges::min(step_tokens_) < 0);
   flight.sampled_on_device = step_.sampling.has_value();
   executor_.submit(step_);
+  step_.copies.clear();
+  for (size_t index = 0; index < members.size(); ++index) {
+    members[index]->state.advance(step_.sequences[index].tokens, members[index]->request.use_prefix_cache);
+  }
   flights_.push_back(std::move(flight));
   return true;
 }
 
 // Going ahead with only some of the requests would split the batch in two, and read the weights twice as often.
-bool Scheduler::must_wait_for_tokens(Jobs::iterator end) {
-  if (std::none_of(jobs_.begin(), end, [](const auto& entry) { return entry.second.awaits_token(); })) return false;
+bool Scheduler::must_wait_for_tokens() {
+  if (std::ranges::none_of(batch_, [](auto entry) { return entry->second.awaits_token(); })) return false;
   return !flights_.back().sampled_on_device ||
-         !std::all_of(jobs_.begin(), end, [](const auto& entry) { return entry.second.can_be_fed; });
+         !std::ranges::all_of(batch_, [](auto entry) { return entry->second.can_be_fed; });
 }
 
-void Scheduler::reuse_prefix(Job& job) {
-  if (job.started || !job.request.use_prefix_cache) return;
-  const PrefixCache::Match match = prefix_cache_.find(std::span(job.request.prompt).first(job.next_wanted));
-  if (match.tokens <= job.submitted) return;
-  job.table = match.table->share(pages_for(match.tokens, capacity_.limits.page_size));
-  job.submitted = match.tokens;
+void Scheduler::seek_prefix(Jobs::iterator entry) {
+  Job& job = entry->second;
+  if (job.has_sought_prefix || !job.request.use_prefix_cache) return;
+  if (job.leader) {
+    const auto leader = jobs_.find(job.leader->request);
+    if (leader != jobs_.end() && leader->second.state.length() < job.leader->tokens) return;
+    job.leader.reset();
+  }
+
+  const auto prefix = std::span(job.request.prompt).first(job.next_wanted);
+  PrefixMatch match = prefix_cache_.find(prefix);
+  Leader leader{.request = 0, .tokens = 0};
+  for (const auto other : batch_) {
+    if (other == entry || !other->second.request.use_prefix_cache) continue;
+    const uint32_t common = common_prefix(other->second.request.prompt, prefix);
+    match.consider(other->second.state, common);
+    if (other->first < entry->first && common > std::max(other->second.state.length(), leader.tokens)) {
+      leader = {other->first, common};
+    }
+  }
+  if (match.tokens > job.state.length()) job.state = match.state->share(match.tokens);
+
+  const uint32_t worth_keeping = job.state.length() + least_gain;
+  if (leader.tokens >= worth_keeping) {
+    job.leader = leader;
+    jobs_.at(leader.request).state.anchor(leader.tokens);
+    return;
+  }
+  job.has_sought_prefix = true;
+  if (match.common >= worth_keeping) job.state.anchor(match.common);  // two have parted here, so a third may
+  if (job.length() >= worth_keeping + volatile_prompt_tail) job.state.anchor(job.length() - volatile_prompt_tail);
 }
 
-bool Scheduler::secure_pages(Job& job) {
-  const uint32_t page_size = capacity_.limits.page_size;
-  while (job.table.size() < pages_for(job.length(), page_size)) {
-    if (pool_.free_pages() > 0) {
-      job.table.grow();
-    } else if (!reclaim_for(job)) {
-      return false;
-    }
-  }
-
-  // A reused prefix may end within a page, which must be the job's own before it is written.
-  const size_t index = job.submitted / page_size;
-  const uint32_t page = job.table.pages()[index];
-  while (pool_.is_shared(page) && pool_.free_pages() == 0) {
-    if (!reclaim_for(job)) return false;
-  }
-  if (pool_.is_shared(page)) {
-    job.table.replace(index);
-    for (uint32_t pool = 0; pool < capacity_.pools; ++pool) {
-      step_.copies.push_back({pool, page, job.table.pages()[index]});
-    }
-  }
-  return true;
+// 0 if the step has no room for the job.
+uint32_t Scheduler::chunk_of(const Job& job) const {
+  const kit::Counts& most = capacity_.limits.counts;
+  const uint32_t past = job.state.length();
+  const auto free_tokens = static_cast<uint32_t>(most.tokens - step_tokens_.size());
+  const auto free_rows = static_cast<uint32_t>(most.wanted - step_.wanted.size());
+  if (capacity_.pools_sequences) return job.length() <= free_tokens ? job.length() : 0;
+  if (free_rows == 0) return 0;
+  const bool at_every_interval = job.request.use_prefix_cache && most.tokens <= short_step_tokens;
+  return std::min({job.length() - past, job.request.tokens_per_step, free_tokens, job.next_wanted - past + free_rows,
+                   job.state.tokens_to_checkpoint(at_every_interval)});
 }
 
 // Steps run in order, so a page can change hands while a step that uses it is still in flight.
-bool Scheduler::reclaim_for(const Job& job) {
-  if (prefix_cache_.evict()) return true;
-  for (auto entry = jobs_.rbegin(); &entry->second != &job; ++entry) {
+bool Scheduler::reclaim(size_t pool, const Job& needy) {
+  const auto youngest_first = std::views::reverse(batch_);
+  const auto shed_running = [&](bool even_anchored) {
+    return std::ranges::any_of(youngest_first,
+                               [&](auto entry) { return entry->second.state.shed(pool, even_anchored); });
+  };
+  if (prefix_cache_.shed(pool) || shed_running(false) || prefix_cache_.evict() || shed_running(true)) return true;
+
+  for (const auto entry : youngest_first) {
     Job& younger = entry->second;
-    if (younger.table.empty()) continue;
-    younger.table.truncate(younger.table.size() - 1);
-    younger.submitted = std::min<size_t>(younger.submitted, younger.table.size() * capacity_.limits.page_size);
+    if (&younger == &needy) break;
+    if (!younger.state.retreat()) continue;
+    if (std::exchange(younger.running, false)) ++preemptions_;
     return true;
   }
   return false;
 }
 
-void Scheduler::append_to_step(RequestId id, Job& job, Flight& flight) {
-  const kit::Counts& most = capacity_.limits.counts;
-  if (!std::exchange(job.started, true)) job.reused = job.submitted;
-  const uint32_t past = job.submitted;
-  const auto count = static_cast<uint32_t>(
-      std::min<size_t>({job.length() - past, job.request.tokens_per_step, most.tokens - step_tokens_.size(),
-                        job.next_wanted - past + most.wanted - step_.wanted.size()}));
+void Scheduler::append_to_step(Jobs::iterator entry, uint32_t count, Flight& flight) {
+  Job& job = entry->second;
+  const uint32_t past = job.state.length();
+  if (!job.reused) job.reused = past;
+  job.running = true;
 
   const std::vector<Token>& known = job.request.prompt;
   for (uint32_t index = past; index < past + count; ++index) {
     step_tokens_.push_back(index < known.size() ? known[index] : -1 - static_cast<Token>(job.latest_row));
     step_positions_.push_back(static_cast<int32_t>(index));
+    if (capacity_.takes_token_types) step_token_types_.push_back(index < job.request.second_text ? 0 : 1);
     if (index < job.next_wanted) continue;
     job.latest_row = static_cast<uint32_t>(step_.wanted.size());
-    step_.wanted.push_back(static_cast<uint32_t>(step_tokens_.size() - 1));
-    flight.rows.push_back({id, job.next_wanted++});
+    if (!capacity_.pools_sequences) step_.wanted.push_back(static_cast<uint32_t>(step_tokens_.size() - 1));
+    flight.rows.push_back({entry->first, job.next_wanted++});
   }
-  job.submitted += count;
-
-  const auto pages = job.table.pages().first(pages_for(job.submitted, capacity_.limits.page_size));
-  kit::Sequence& sequence = step_.sequences.emplace_back(kit::Sequence{.tokens = count, .past = past});
-  for (uint32_t pool = 0; pool < capacity_.pools; ++pool) sequence.page_tables.emplace_back(pages.begin(), pages.end());
+  step_.sequences.push_back(job.state.describe(count));
 }
 
 void Scheduler::request_device_sampling(const Flight& flight, bool is_fed) {
@@ -202,32 +240,34 @@ void Scheduler::request_device_sampling(const Flight& flight, bool is_fed) {
 void Scheduler::collect_step() {
   const Flight flight = std::move(flights_.front());
   flights_.pop_front();
-  const size_t width = capacity_.vocabulary_size;
+  const size_t width = capacity_.output_width();
   const size_t floats = flight.sampled_on_device ? 0 : flight.rows.size() * width;
   if (logits_.size() < floats) logits_.resize(floats);
   const kit::Span<std::byte> output(reinterpret_cast<std::byte*>(logits_.data()), floats * sizeof(float));
-  const std::vector<kit::Sample> samples = executor_.wait({&output, 1});
+  std::vector<kit::Sample> samples = executor_.wait({&output, 1});
 
   for (size_t number = 0; number < flight.rows.size(); ++number) {
     const Row& row = flight.rows[number];
     const auto entry = jobs_.find(row.request);
     if (entry == jobs_.end()) continue;  // it ended while this step was in flight
     Job& job = entry->second;
-    Event event{.request = row.request, .index = row.index, .reused_tokens = job.reused};
+    Event& event =
+        events_.emplace_back(Event{.request = row.request, .index = row.index, .reused_tokens = *job.reused});
     if (job.scores()) {
       event.logits = std::span(logits_).subspan(number * width, width);
       event.non_finite = !are_usable(event.logits);
     } else {
-      const kit::Sample sample = flight.sampled_on_device
-                                     ? samples.at(number)
-                                     : kit::sample({&logits_[number * width], width}, job.sampler.row(row.index + 1));
+      kit::Sample sample = flight.sampled_on_device
+                               ? std::move(samples.at(number))
+                               : kit::sample({&logits_[number * width], width}, job.sampler.row(row.index + 1));
       event.token = static_cast<Token>(sample.token);
+      event.logprob = sample.logprob;
+      event.top = std::move(sample.top);
       event.non_finite = sample.non_finite;
       job.request.prompt.push_back(event.token);
-      job.sampler.accept(event.token);
+      if (!event.non_finite) job.sampler.accept(event.token);
     }
     event.last = event.non_finite || row.index + 1 == job.end_wanted;
-    events_.push_back(event);
     if (event.non_finite) job.request.use_prefix_cache = false;
     if (event.last) retire(entry);
   }
@@ -237,19 +277,11 @@ void Scheduler::retire(Jobs::iterator entry) {
   Job& job = entry->second;
   if (job.request.use_prefix_cache) {
     std::vector<Token>& tokens = job.request.prompt;
-    tokens.resize(std::min<size_t>(tokens.size(), job.submitted));
-    job.table.truncate(pages_for(tokens.size(), capacity_.limits.page_size));
-    prefix_cache_.insert(std::move(tokens), std::move(job.table));
+    tokens.resize(job.state.resumable(static_cast<uint32_t>(tokens.size())));
+    job.state.rewind(static_cast<uint32_t>(tokens.size()));
+    prefix_cache_.insert(std::move(tokens), std::move(job.state));
   }
   jobs_.erase(entry);
-}
-
-void require_finite(const Event& event) {
-  if (!event.non_finite) return;
-  fail(
-      "the model's logits after {} tokens are not finite. The file may be damaged; if it runs with another --backend, "
-      "this backend is at fault.",
-      event.index + 1);
 }
 
 }  // namespace engine

@@ -2,45 +2,31 @@
 
 #include <deque>
 #include <engine/kit/backend.hpp>
-#include <limits>
 #include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "core/runtime/capacity.hpp"
-#include "core/runtime/page_pool.hpp"
 #include "core/runtime/prefix_cache.hpp"
-#include "core/runtime/sampler.hpp"
+#include "core/runtime/request.hpp"
 
 namespace engine {
 
-using RequestId = uint64_t;
-
-struct Request {
-  std::vector<Token> prompt;
-  uint32_t max_tokens = 1;
-  SamplingSettings sampling = {};
-  /// Generates nothing, and gives the logits that follow each token of the prompt from this index on.
-  std::optional<uint32_t> score_from = {};
-  uint32_t tokens_per_step = std::numeric_limits<uint32_t>::max();
-  bool use_prefix_cache = true;
+struct SchedulerStatistics {
+  size_t running = 0;
+  size_t waiting = 0;  ///< for a place in the batch, for pages, or for another request to compute their prefix
+  size_t pages = 0;    ///< these three over all pools
+  size_t free_pages = 0;
+  size_t cached_pages = 0;  ///< held by the prefix cache alone
+  size_t slots = 0;
+  size_t free_slots = 0;
+  uint64_t preemptions = 0;  ///< times that a running request was stopped to make room for an older one
 };
 
-/// What followed one token of a request.
-struct Event {
-  RequestId request = 0;
-  uint32_t index = 0;                  ///< of that token
-  Token token = 0;                     ///< the next one, if the request generates
-  std::span<const float> logits = {};  ///< if the request scores
-  uint32_t reused_tokens = 0;          ///< of the prompt, that came from the prefix cache
-  bool non_finite = false;             ///< the logits were NaN or infinite, which ends the request
-  bool last = false;
-};
-
-/// Packs requests into ragged steps, prefill and decode together, in order of arrival. A request runs once it has pages
-/// for all its tokens. It takes free ones, then those of the prefix cache, then those at the end of the youngest
-/// request, which computes them again later; so the oldest request can always go on.
+/// Packs requests into ragged steps, prefill and decode together, in order of arrival. A request starts from the
+/// longest prefix that a finished or running one has computed, and runs once it has pages for all its tokens. It takes
+/// free ones, then spare ones, then those of the prefix cache, then those at the end of the youngest request, which
+/// computes them again later; so the oldest request can always go on.
 ///
 /// Where the device samples, the next step is queued before this one's tokens are known. Not thread-safe. After an
 /// exception from the executor it can only be destroyed.
@@ -51,10 +37,11 @@ class Scheduler {
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
-  /// Throws bad_input if the request is empty, does not fit the context or has a token outside the vocabulary.
+  /// Throws as check_request does.
   RequestId add(Request request);
 
-  /// Ends a request, if it has not ended, and keeps what it computed. Later calls of `advance` say nothing of it.
+  /// Ends a request, if it has not ended. Its place in the batch is free at once, and what it computed passes to the
+  /// prefix cache, which yields to any request. Later calls of `advance` say nothing of it.
   void cancel(RequestId id);
 
   /// Whether there is a request, or a step to wait for.
@@ -64,20 +51,27 @@ class Scheduler {
   std::span<const Event> advance();
 
   void clear_prefix_cache();
-  size_t free_pages() const { return pool_.free_pages(); }
+  SchedulerStatistics statistics() const;
   const Capacity& capacity() const { return capacity_; }
 
  private:
+  /// An older request that is about to compute a prefix of this one.
+  struct Leader {
+    RequestId request;
+    uint32_t tokens;
+  };
+
   struct Job {
     Request request;  // its prompt grows by each token that comes back
     Sampler sampler;
-    PageTable table;
+    SequenceState state;
     uint32_t next_wanted;  // the tokens [next_wanted, end_wanted) have yet to be asked for their logits
     uint32_t end_wanted;
-    uint32_t submitted = 0;  // tokens that are in its pages once the steps in flight have run
-    uint32_t reused = 0;
+    std::optional<uint32_t> reused = {};  // known from its first step on
+    std::optional<Leader> leader = {};
     uint32_t latest_row = 0;  // among the wanted rows of the last step that it was in
-    bool started = false;
+    bool has_sought_prefix = false;
+    bool running = false;
     bool can_be_fed = false;
 
     bool scores() const { return request.score_from.has_value(); }
@@ -99,33 +93,32 @@ class Scheduler {
 
   using Jobs = std::map<RequestId, Job>;
 
-  void check(const Request& request) const;
   bool submit_step();
-  bool must_wait_for_tokens(Jobs::iterator end);
-  void reuse_prefix(Job& job);
-  bool secure_pages(Job& job);
-  bool reclaim_for(const Job& job);
-  void append_to_step(RequestId id, Job& job, Flight& flight);
+  bool must_wait_for_tokens();
+  void seek_prefix(Jobs::iterator entry);
+  uint32_t chunk_of(const Job& job) const;
+  bool reclaim(size_t pool, const Job& needy);
+  void append_to_step(Jobs::iterator entry, uint32_t count, Flight& flight);
   void request_device_sampling(const Flight& flight, bool is_fed);
   void collect_step();
   void retire(Jobs::iterator entry);
 
   kit::Executor& executor_;
   Capacity capacity_;
-  PagePool pool_;
+  StatePools pools_;
   PrefixCache prefix_cache_;
   Jobs jobs_;
   RequestId next_id_ = 0;
   std::deque<Flight> flights_;
+  uint64_t preemptions_ = 0;
 
+  std::vector<Jobs::iterator> batch_;  // the oldest jobs, which alone hold state
   kit::Step step_;
   std::vector<Token> step_tokens_;
   std::vector<int32_t> step_positions_;
+  std::vector<int32_t> step_token_types_;
   std::vector<float> logits_;
   std::vector<Event> events_;
 };
-
-/// Throws if the event reports logits that are not finite.
-void require_finite(const Event& event);
 
 }  // namespace engine

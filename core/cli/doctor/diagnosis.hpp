@@ -6,10 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "core/backends/open_device.hpp"
 #include "core/backends/survey.hpp"
+#include "core/cli/backend_flags.hpp"
 #include "core/cli/json.hpp"
 #include "core/config/settings.hpp"
+#include "core/runtime/fit.hpp"
 
 namespace engine::cli {
 
@@ -31,6 +32,7 @@ struct ModelCheck {
   std::filesystem::path path;
   std::vector<ModelAspect> aspects;
   std::optional<std::string> device;
+  std::vector<DeviceUse> uses;
   std::vector<backends::Move> moves;
   std::optional<uint32_t> trained_context;
   std::optional<uint32_t> largest_context;
@@ -51,8 +53,8 @@ struct Diagnosis {
 /// Tests each usable device. One that does not open gets its problem and leaves the ranking.
 std::map<std::string, SelfTest> run_self_tests(backends::Survey& survey);
 
-/// Reads no weights. `context` is one that must fit.
-ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, std::optional<uint32_t> context);
+/// Reads no weights. The flags' context is one that must fit.
+ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, const BackendFlags& flags);
 
 /// Why a device is skipped: its own problem, or else its plugin's.
 const std::optional<kit::Problem>& problem_of(const backends::PluginReport& plugin, const kit::Device& device);

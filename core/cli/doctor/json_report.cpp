@@ -1,4 +1,5 @@
 #include "core/cli/doctor/diagnosis.hpp"
+#include "core/cli/model_loading.hpp"
 
 namespace engine::cli {
 namespace {
@@ -96,6 +97,7 @@ Json model_json(const ModelCheck& model) {
       .set("supported", model.supported())
       .set("checks", checks)
       .set("device", model.device)
+      .set("placement", placement_json(model.uses))
       .set("moves", moves)
       .set("trained_context", model.trained_context)
       .set("largest_context", model.largest_context);

@@ -6,7 +6,6 @@
 #include "core/cli/doctor/diagnosis.hpp"
 #include "core/models/architecture.hpp"
 #include "core/models/language_model.hpp"
-#include "core/runtime/capacity.hpp"
 #include "core/text/chat/chat_template.hpp"
 #include "core/text/tokenizer.hpp"
 
@@ -65,24 +64,33 @@ void examine_text(ModelCheck& check, const ModelFiles& files) {
   if (tokenizer) examine(check, "template", [&] { return try_template(*tokenizer); });
 }
 
-void examine_fit(ModelCheck& check, const LanguageModel& model, backends::OpenDevice& device,
+void examine_fit(ModelCheck& check, const LanguageModel& model, backends::DeviceSet& devices,
                  std::optional<uint32_t> context) {
   const bool placed = examine(check, "placement", [&] {
-    check.moves = device.moves(model.graph);
-    check.device = device.id();
-    return check.moves.empty() ? "all on " + device.id() : format("on {}, but for:", device.id());
+    Fit fit(model, devices, {.context = context});
+    fit.grow();
+    check.device = devices[fit.main_side()].id();
+    check.uses = fit.uses();
+    check.moves = fit.placement().moves;
+    check.largest_context = fit.capacity().limits.context;
+    std::vector<std::string> parts;
+    for (const DeviceUse& use : fit.uses()) parts.push_back(fit.describe(use));
+    return join(parts, "; ");
   });
   if (!placed) return;
   examine(check, "context", [&] {
-    check.largest_context = largest_context(model, device.backend(), device.device());
-    choose_capacity(model, device.backend(), device.device(), {.context = context});
+    if (context) {
+      Fit fit(model, devices, {}, *context);
+      fit.grow();
+      check.largest_context = std::max(*context, fit.capacity().limits.context);
+    }
     return format("{} tokens fit, of the {} that it was trained for", *check.largest_context, model.trained_context);
   });
 }
 
-std::unique_ptr<backends::OpenDevice> try_to_open(backends::Survey& survey) {
+std::unique_ptr<backends::DeviceSet> try_to_open(backends::Survey& survey) {
   try {
-    return backends::open_best(survey);
+    return std::make_unique<backends::DeviceSet>(survey);
   } catch (const Error& error) {
     if (error.fault() != Fault::no_backend) throw;
     return nullptr;  // the report has the reasons
@@ -95,14 +103,15 @@ bool ModelCheck::supported() const {
   return std::all_of(aspects.begin(), aspects.end(), [](const ModelAspect& aspect) { return aspect.supported; });
 }
 
-ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, std::optional<uint32_t> context) {
+ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, const BackendFlags& flags) {
   const ModelFiles files = ModelFiles::open(path);
   ModelCheck check{.path = path};
-  const std::optional<LanguageModel> model = examine_network(check, files);
+  std::optional<LanguageModel> model = examine_network(check, files);
   examine_text(check, files);
   if (!model) return check;
   check.trained_context = model->trained_context;
-  if (const auto device = try_to_open(survey)) examine_fit(check, *model, *device, context);
+  if (flags.kv_cache) set_cache_element(model->graph, *flags.kv_cache);
+  if (const auto devices = try_to_open(survey)) examine_fit(check, *model, *devices, flags.context);
   return check;
 }
 

@@ -131,7 +131,8 @@ class TextReport {
       const std::string& name = survey.plugins[best.plugin].findings.devices[best.device].name;
       heading("Selected", palette_.green(printable(survey.id(best))) + "  " + printable(name));
     }
-    if (survey.named) line(1, palette_.dim("A backend was named, so no other was probed. --backend auto shows all."));
+    if (!survey.named.empty())
+      line(1, palette_.dim("A backend was named, so no other was probed. --backend auto shows all."));
   }
 
   const Diagnosis& diagnosis_;

@@ -54,7 +54,7 @@ Partition alternate_every(size_t nodes) {
   for (size_t index = 0; index < model().graph.programs[0].nodes.size(); ++index) {
     assignment[0].push_back(index / nodes % 2);
   }
-  return partition(model().graph, assignment);
+  return partition(model().graph, assignment, 2);
 }
 
 TEST(SplitExecutor, GivesTheSameBitsWhereverTheGraphIsCut) {
@@ -77,7 +77,9 @@ TEST(SplitExecutor, RefusesABadStepAndAWaitForNothing) {
 }
 
 TEST(Partition, GivesEachSideAValidModelWithOnlyItsOwnWeightsAndCaches) {
-  const auto [first, second] = alternate_every(20).parts;
+  const std::vector<Part> parts = alternate_every(20).parts;
+  const Part& first = parts[0];
+  const Part& second = parts[1];
   for (const Part* part : {&first, &second}) {
     EXPECT_NO_THROW(kit::validate(part->model));
     EXPECT_LT(part->model.constants.size(), model().graph.constants.size());

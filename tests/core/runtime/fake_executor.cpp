@@ -27,8 +27,8 @@ std::vector<float> scrambled_logits(std::span<const Token> sequence, uint32_t vo
 }
 
 void FakeExecutor::reserve_state(const kit::StateSize& size) {
-  for (const uint32_t pages : size.pages)
-    pools_.emplace_back(pages, std::vector<Token>(capacity_.limits.page_size, -1));
+  for (const uint32_t pages : size.pages) pools_.emplace_back(pages, std::vector<int>(capacity_.limits.page_size, -1));
+  slots_.assign(size.slots, -1);
 }
 
 bool FakeExecutor::can_sample(const kit::SamplingRow& row) const {
@@ -50,16 +50,44 @@ void FakeExecutor::check_limits(const kit::Step& step) const {
   }
 }
 
-Token& FakeExecutor::cell(const kit::Sequence& sequence, size_t pool, size_t index) {
+int& FakeExecutor::cell(const kit::Sequence& sequence, size_t pool, size_t index) {
   const uint32_t page_size = capacity_.limits.page_size;
   return pools_[pool].at(sequence.page_tables.at(pool).at(index / page_size))[index % page_size];
 }
 
-std::vector<Token> FakeExecutor::read_back(const kit::Sequence& sequence, size_t length) {
+int FakeExecutor::prefix_before(const kit::Sequence& sequence) {
+  if (!slots_.empty()) return sequence.source_slot == kit::none ? 0 : slots_.at(sequence.source_slot);
+  return sequence.past == 0 ? 0 : cell(sequence, 0, sequence.past - 1);
+}
+
+int FakeExecutor::extend(int prefix, Token token) {
+  const auto [entry, is_new] = prefix_numbers_.try_emplace({prefix, token}, static_cast<int>(prefixes_.size()));
+  if (is_new) prefixes_.emplace_back(prefix, token);
+  return entry->second;
+}
+
+// After all of the step's writes, since a device makes them in no particular order.
+void FakeExecutor::check_reads(const kit::Step& step, const kit::Sequence& sequence, int last_prefix) {
+  for (size_t pool = 0; pool < pools_.size(); ++pool) {
+    const uint32_t window = capacity_.windows[pool];
+    const uint32_t first = window == 0 ? 0 : sequence.past - std::min(sequence.past, window - 1);
+    int prefix = last_prefix;
+    for (uint32_t index = sequence.past + sequence.tokens; index-- > first; prefix = prefixes_.at(prefix).first) {
+      if (cell(sequence, pool, index) != prefix) fail("a cell of another sequence");
+    }
+  }
+  for (const kit::Sequence& other : step.sequences) {
+    if (slots_.empty() || &other == &sequence) continue;
+    if (other.destination_slot == sequence.source_slot || other.destination_slot == sequence.destination_slot) {
+      fail("a slot that another sequence of the step writes");
+    }
+  }
+}
+
+std::vector<Token> FakeExecutor::tokens_of(int prefix) const {
   std::vector<Token> tokens;
-  tokens.reserve(length);
-  for (size_t index = 0; index < length; ++index) tokens.push_back(cell(sequence, index % pools_.size(), index));
-  return tokens;
+  for (; prefix != 0; prefix = prefixes_.at(prefix).first) tokens.push_back(prefixes_.at(prefix).second);
+  return {tokens.rbegin(), tokens.rend()};
 }
 
 void FakeExecutor::submit(const kit::Step& step) {
@@ -69,8 +97,9 @@ void FakeExecutor::submit(const kit::Step& step) {
   copies += step.copies.size();
   for (const kit::Copy& copy : step.copies) pools_[copy.pool].at(copy.destination) = pools_[copy.pool].at(copy.source);
 
-  std::vector<std::pair<const kit::Sequence*, uint32_t>> places;
+  std::vector<int> places;
   for (const kit::Sequence& sequence : step.sequences) {
+    int prefix = prefix_before(sequence);
     for (uint32_t index = sequence.past; index < sequence.past + sequence.tokens; ++index) {
       Token token = integer_at(step.inputs[0], places.size());
       if (integer_at(step.inputs[1], places.size()) != static_cast<int32_t>(index)) fail("a wrong position");
@@ -79,15 +108,18 @@ void FakeExecutor::submit(const kit::Step& step) {
         token = static_cast<Token>(latest_samples_.at(-1 - token).token);
         ++fed_tokens;
       }
-      for (size_t pool = 0; pool < pools_.size(); ++pool) cell(sequence, pool, index) = token;
-      places.emplace_back(&sequence, index);
+      prefix = places.emplace_back(extend(prefix, token));
+      for (size_t pool = 0; pool < pools_.size(); ++pool) cell(sequence, pool, index) = prefix;
     }
+    if (!slots_.empty()) slots_.at(sequence.destination_slot) = prefix;
   }
+  size_t end = 0;
+  for (const kit::Sequence& sequence : step.sequences)
+    check_reads(step, sequence, places[(end += sequence.tokens) - 1]);
 
   Result& result = results_.emplace_back();
   for (const uint32_t row : step.wanted) {
-    const auto [sequence, index] = places.at(row);
-    const std::vector<float> logits = model(read_back(*sequence, index + 1), capacity_.vocabulary_size);
+    const std::vector<float> logits = model(tokens_of(places.at(row)), capacity_.vocabulary_size);
     if (step.sampling) {
       result.samples.push_back(kit::sample(logits, step.sampling->rows.at(result.samples.size())));
     } else {

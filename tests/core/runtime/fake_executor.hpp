@@ -12,8 +12,13 @@ namespace engine::testing {
 /// Logits that change with every token of the sequence.
 std::vector<float> scrambled_logits(std::span<const Token> sequence, uint32_t vocabulary_size);
 
-/// Its pages hold the tokens themselves, and its logits come from the tokens that it reads back through a page table,
-/// so any mistake with a page shows in the output. It throws if a step breaks a limit.
+/// Limits with one pool that has no window.
+inline Capacity plain_capacity(const kit::Limits& limits, uint32_t pages, uint32_t vocabulary_size) {
+  return {limits, {{pages}}, {0}, vocabulary_size};
+}
+
+/// Each cell of a page, and each slot, names the whole prefix that was computed into it. It throws if what a token
+/// reads is not the prefixes of one sequence, or if a step breaks a limit. Its logits come from that sequence's tokens.
 class FakeExecutor : public kit::Executor {
  public:
   FakeExecutor(const Capacity& capacity, bool samples) : capacity_(capacity), samples_(samples) {}
@@ -38,12 +43,18 @@ class FakeExecutor : public kit::Executor {
   };
 
   void check_limits(const kit::Step& step) const;
-  Token& cell(const kit::Sequence& sequence, size_t pool, size_t index);
-  std::vector<Token> read_back(const kit::Sequence& sequence, size_t length);
+  int& cell(const kit::Sequence& sequence, size_t pool, size_t index);
+  int prefix_before(const kit::Sequence& sequence);
+  int extend(int prefix, Token token);
+  void check_reads(const kit::Step& step, const kit::Sequence& sequence, int last_prefix);
+  std::vector<Token> tokens_of(int prefix) const;
 
   Capacity capacity_;
   bool samples_;
-  std::vector<std::vector<std::vector<Token>>> pools_;
+  std::vector<std::pair<int, Token>> prefixes_ = {{0, 0}};  // a shorter one and a token; number 0 is the empty one
+  std::map<std::pair<int, Token>, int> prefix_numbers_;
+  std::vector<std::vector<std::vector<int>>> pools_;
+  std::vector<int> slots_;
   std::deque<Result> results_;
   std::vector<kit::Sample> latest_samples_;
 };

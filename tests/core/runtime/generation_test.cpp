@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <engine/kit/reference.hpp>
-
 #include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
 #include "core/runtime/loaded_model.hpp"
@@ -74,7 +72,7 @@ class Recital {
  public:
   explicit Recital(std::string_view text, uint32_t context = 64)
       : script(demo().tokenizer.encode(text, {.add_special = false})),
-        capacity_{{{8, 1, 1}, context, 64}, 1, 1, demo().network.vocabulary_size} {}
+        capacity_(plain_capacity({{8, 1, 1}, context, 64}, 1, demo().network.vocabulary_size)) {}
 
   Completion run(GenerationRequest request, size_t most_pieces = SIZE_MAX) {
     FakeExecutor executor(capacity_, true);
@@ -132,38 +130,22 @@ TEST(Generation, SaysWhatEndedIt) {
   EXPECT_EQ(cancelled.tokens.size(), 2U);
 }
 
-/// 1,000 bytes of weights, and a byte for each token of cache and of context.
-struct Budgeted : kit::ReferenceBackend {
-  kit::Plan plan(const kit::Model&, const kit::Limits& limits) override {
-    return {.weight_bytes = 1000, .scratch_bytes = limits.context, .page_bytes = {limits.page_size}};
-  }
-};
-
-Capacity capacity_with(uint64_t free_bytes, const Workload& workload = {}, uint32_t page_sizes = 0) {
-  Budgeted backend;
-  return choose_capacity(demo().network, backend,
-                         {.total_bytes = 1 << 20, .free_bytes = free_bytes, .page_sizes = page_sizes}, workload);
-}
-
-TEST(Capacity, TheDefaultContextIsTheLargestThatFits) {
-  EXPECT_EQ(capacity_with(1 << 20).limits.context, demo().network.trained_context);
-  EXPECT_EQ(capacity_with(1 << 20).pages, demo().network.trained_context / 64);
-  EXPECT_EQ(capacity_with(1700).limits.context, 256U);
-  EXPECT_EQ(capacity_with(1700, {.context = 320}).limits.context, 320U);
-  EXPECT_THROW(capacity_with(1700, {.context = 400}), Error);
-  EXPECT_THROW(capacity_with(900), Error);
-  EXPECT_THROW(capacity_with(1 << 20, {.context = demo().network.trained_context + 1}), Error);
-}
-
-TEST(Capacity, PagesHold64TokensOrTheNearestOnOffer) {
-  for (const auto& [offered, chosen] : {std::pair{16U | 64 | 256, 64U}, {16 | 32, 32}, {128 | 256, 128}}) {
-    EXPECT_EQ(capacity_with(1 << 20, {}, offered).limits.page_size, chosen);
-  }
+TEST(Capacity, PagesHold64TokensOrTheNearestThatAllDevicesOffer) {
+  const auto page_size = [](uint32_t first_offer, uint32_t second_offer) {
+    const kit::Device first{.page_sizes = first_offer};
+    const kit::Device second{.page_sizes = second_offer};
+    return capacity_for(demo().network, {}, {.context = 256}, std::vector{&first, &second}).limits.page_size;
+  };
+  EXPECT_EQ(page_size(0, 0), 64U);
+  EXPECT_EQ(page_size(16 | 64 | 256, 0), 64U);
+  EXPECT_EQ(page_size(16 | 32 | 64, 16 | 32), 32U);
+  EXPECT_EQ(page_size(0, 128 | 256), 128U);
+  EXPECT_THROW(page_size(16, 64), Error);
 }
 
 TEST(Perplexity, AModelThatKnowsNothingScoresItsVocabularyAndIsFarFromTheReference) {
   const uint32_t size = demo().network.vocabulary_size;
-  const Capacity capacity{{{8, 8, 2}, 16, 8}, 4, 1, size};
+  const Capacity capacity = plain_capacity({{8, 8, 2}, 16, 8}, 4, size);
   FakeExecutor executor(capacity, false);
   executor.model = [](std::span<const Token>, uint32_t width) { return std::vector<float>(width); };
   Scheduler scheduler(executor, capacity);

@@ -18,11 +18,30 @@ namespace {
 
 constexpr uint32_t vocabulary_size = 11;
 
-const Capacity roomy{{{16, 4, 4}, 64, 4}, 64, 1, vocabulary_size};
+const Capacity roomy = plain_capacity({{16, 4, 4}, 64, 4}, 64, vocabulary_size);
+
+/// What a model keeps of a sequence.
+struct Memory {
+  std::vector<uint32_t> windows;
+  bool recurrent = false;
+};
+
+const std::vector<Memory> memories = {{{0}}, {{9, 0}}, {{5}}, {{0}, true}, {{2, 0, 30}, true}, {{}, true}};
+
+/// Refuses the token before, so that each mask depends on the last draw.
+class NoRepeats : public TokenFilter {
+ public:
+  std::span<const uint32_t> mask() override { return {&allowed_, 1}; }
+  void accept(Token token) override { allowed_ = ~(1U << token); }
+
+ private:
+  uint32_t allowed_ = ~0U;
+};
 
 struct Output {
   std::vector<Token> tokens;
   std::vector<float> logits;
+  std::vector<float> logprobs;
   uint32_t reused = 0;
   bool ended = false;
 };
@@ -36,6 +55,8 @@ void advance(Scheduler& scheduler, Outputs& outputs) {
     if (output.ended) fail("an event after the end");
     if (event.logits.empty()) output.tokens.push_back(event.token);
     output.logits.insert(output.logits.end(), event.logits.begin(), event.logits.end());
+    if (event.logits.empty())
+      output.logprobs.push_back(event.logprob + (event.top.empty() ? 0 : event.top.back().logprob));
     output.reused = event.reused_tokens;
     output.ended = event.last;
   }
@@ -63,10 +84,12 @@ Output work_out(const Request& request) {
     }
     return output;
   }
-  Sampler sampler(request.sampling, tokens);
+  Sampler sampler(request.sampling, tokens, request.logprobs, request.filter ? std::make_shared<NoRepeats>() : nullptr);
   while (output.tokens.size() < request.max_tokens) {
     const std::vector<float> logits = scrambled_logits(tokens, vocabulary_size);
-    const auto token = static_cast<Token>(kit::sample(logits, sampler.row(tokens.size())).token);
+    const kit::Sample sample = kit::sample(logits, sampler.row(tokens.size()));
+    const auto token = static_cast<Token>(sample.token);
+    output.logprobs.push_back(sample.logprob + (sample.top.empty() ? 0 : sample.top.back().logprob));
     sampler.accept(token);
     tokens.push_back(token);
     output.tokens.push_back(token);
@@ -82,12 +105,16 @@ class RandomSchedule {
   uint32_t between(uint32_t lowest, uint32_t highest) { return lowest + random_() % (highest - lowest + 1); }
   bool one_in(uint32_t count) { return between(1, count) == 1; }
 
-  Capacity capacity(uint32_t context, uint32_t pools, uint32_t vocabulary) {
-    const uint32_t page_size = 1U << between(0, 3);
-    const auto pages = static_cast<uint32_t>(pages_for(context, page_size));
-    const uint32_t tokens = between(1, 20);
+  /// Half of the pools are as small as they may be.
+  Capacity capacity(uint32_t context, const Memory& memory) {
+    const uint32_t tokens = between(1, context / 2);
     const kit::Counts counts{tokens, between(1, tokens), between(1, std::min(tokens, 6U))};
-    return {{counts, context, page_size}, one_in(2) ? pages : between(pages, 4 * pages), pools, vocabulary};
+    Capacity capacity{{counts, context, 1U << between(0, 4)}, {}, memory.windows, vocabulary_size};
+    const auto at_least = [&](uint64_t least) { return between(least, one_in(2) ? least : 8 * least); };
+    for (const uint32_t window : memory.windows)
+      capacity.state.pages.push_back(at_least(least_pages(window, capacity.limits)));
+    if (memory.recurrent) capacity.state.slots = at_least(between(1, 3));
+    return capacity;
   }
 
   /// Each request's output must be, or if it was cancelled begin, the expected one. All pages must come back.
@@ -100,10 +127,21 @@ class RandomSchedule {
       }
       if (!requests_.empty() && one_in(20)) cancel(scheduler, between(0, requests_.size() - 1));
       advance(scheduler, outputs_);
+      const SchedulerStatistics now = scheduler.statistics();
+      ASSERT_LE(now.running, scheduler.capacity().limits.counts.sequences);
+      ASSERT_TRUE(now.running + now.waiting > 0 || now.free_pages + now.cached_pages == now.pages) << "a page is lost";
     }
     for (const auto& [id, request] : requests_) compare(id, expected(request));
     scheduler.clear_prefix_cache();
-    EXPECT_EQ(scheduler.free_pages(), scheduler.capacity().pages);
+    const SchedulerStatistics end = scheduler.statistics();
+    EXPECT_EQ(end.free_pages, end.pages);
+    EXPECT_EQ(end.free_slots, end.slots);
+  }
+
+  size_t reused_tokens() const {
+    size_t sum = 0;
+    for (const auto& [id, output] : outputs_) sum += output.reused;
+    return sum;
   }
 
  private:
@@ -115,16 +153,19 @@ class RandomSchedule {
       request.prompt = requests_[earlier].prompt;
       request.prompt.insert(request.prompt.end(), outputs_[earlier].tokens.begin(), outputs_[earlier].tokens.end());
     }
-    const size_t kept = request.prompt.size();
+    const size_t kept = one_in(3) ? between(0, request.prompt.size()) : request.prompt.size();
     request.prompt.resize(between(1, context));
     for (size_t index = kept; index < request.prompt.size(); ++index) {
       request.prompt[index] = static_cast<Token>(between(0, capacity.vocabulary_size - 1));
     }
-    request.max_tokens = between(1, context + 1 - request.prompt.size());
+    request.max_tokens = between(1, std::min<size_t>(context + 1 - request.prompt.size(), 40));
     request.sampling = {.temperature = one_in(2) ? 1.0F : 0.0F, .seed = random_()};
     if (one_in(8)) request.sampling.frequency_penalty = 0.5F;
-    if (one_in(8)) request.score_from = between(0, request.prompt.size() - 1);
-    if (one_in(8)) request.tokens_per_step = between(1, 3);
+    if (one_in(8)) request.sampling.logit_bias = {{3, 1.5F}};
+    if (one_in(8)) request.logprobs = between(0, 3);
+    if (one_in(8) && capacity.vocabulary_size == vocabulary_size) request.filter = std::make_shared<NoRepeats>();
+    if (one_in(8)) request.score_from = request.prompt.size() - between(1, std::min<size_t>(request.prompt.size(), 40));
+    if (one_in(8)) request.tokens_per_step = between(1, 1 + context / 12);
     return request;
   }
 
@@ -137,10 +178,12 @@ class RandomSchedule {
     const Output& output = outputs_[id];
     if (std::ranges::count(cancelled_, id) > 0) {
       expected.tokens.resize(output.tokens.size());
+      expected.logprobs.resize(output.logprobs.size());
       expected.logits.resize(output.logits.size());
     }
     EXPECT_TRUE(output.ended) << "request " << id;
     EXPECT_EQ(output.tokens, expected.tokens) << "request " << id;
+    EXPECT_EQ(output.logprobs, expected.logprobs) << "request " << id;
     EXPECT_EQ(output.logits, expected.logits) << "request " << id;
   }
 
@@ -150,22 +193,116 @@ class RandomSchedule {
   std::vector<RequestId> cancelled_;
 };
 
-TEST(Scheduler, AnyScheduleGivesEachRequestItsOwnResult) {
-  size_t fed_tokens = 0;
-  size_t copies = 0;
-  for (uint32_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
-    SCOPED_TRACE(seed);
-    RandomSchedule schedule(seed);
-    const Capacity capacity = schedule.capacity(schedule.between(8, 40), 1 + seed % 2, vocabulary_size);
-    FakeExecutor executor(capacity, seed % 3 != 0);
-    executor.most_adjustments = 5;
-    Scheduler scheduler(executor, capacity);
-    schedule.check(scheduler, 16, work_out);
-    fed_tokens += executor.fed_tokens;
-    copies += executor.copies;
+TEST(Scheduler, AnyScheduleGivesEachRequestItsOwnResultAndAllPagesBack) {
+  for (const Memory& memory : memories) {
+    SCOPED_TRACE(&memory - memories.data());
+    size_t fed_tokens = 0;
+    size_t reused_tokens = 0;
+    size_t preemptions = 0;
+    for (uint32_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
+      SCOPED_TRACE(seed);
+      RandomSchedule schedule(seed);
+      const uint32_t most_context = seed % 20 == 0 ? 3 * checkpoint_interval : seed % 2 == 0 ? 150 : 40;
+      const Capacity capacity = schedule.capacity(schedule.between(most_context / 4, most_context), memory);
+      FakeExecutor executor(capacity, seed % 3 != 0);
+      executor.most_adjustments = 5;
+      Scheduler scheduler(executor, capacity);
+      schedule.check(scheduler, 16, work_out);
+      fed_tokens += executor.fed_tokens;
+      reused_tokens += schedule.reused_tokens();
+      preemptions += scheduler.statistics().preemptions;
+    }
+    EXPECT_GT(fed_tokens, 1000U);
+    EXPECT_GT(reused_tokens, 1000U);
+    EXPECT_TRUE(preemptions > 10 || memory.windows.empty()) << preemptions;
   }
-  EXPECT_GT(fed_tokens, 1000U);
-  EXPECT_GT(copies, 100U);
+}
+
+std::vector<Token> random_tokens(size_t count, uint32_t seed) {
+  std::minstd_rand random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % vocabulary_size);
+  return tokens;
+}
+
+/// As the fit would size it.
+Capacity capacity_with(const Memory& memory, const Room& room, uint32_t step_tokens) {
+  LanguageModel model{.vocabulary_size = vocabulary_size, .pool_windows = memory.windows};
+  model.graph.programs.push_back({.values = {{}}, .outputs = {0}});
+  if (memory.recurrent) model.graph.caches.push_back({.kind = kit::CacheKind::slot});
+  return capacity_for(model, {.step_tokens = step_tokens}, room);
+}
+
+/// How many of its first `common` tokens a second turn computes again, after a first of 4,000 and an answer of 1,000.
+uint32_t recomputed_in_second_turn(const Capacity& capacity, uint32_t common) {
+  FakeExecutor executor(capacity, true);
+  executor.model = [](std::span<const Token> tokens, uint32_t size) { return scrambled_logits(tokens.last(64), size); };
+  Scheduler scheduler(executor, capacity);
+  Request request{.prompt = random_tokens(4000, 1), .max_tokens = 1000};
+  for (const Token token : run_alone(scheduler, request).tokens) request.prompt.push_back(token);
+  request.prompt.resize(common + 1);
+  request.prompt.back() = (request.prompt.back() + 1) % static_cast<Token>(vocabulary_size);
+  request.max_tokens = 1;
+  executor.computed_tokens = 0;
+  const Output second = run_alone(scheduler, request);
+  EXPECT_EQ(executor.computed_tokens, request.prompt.size() - second.reused);
+  return common - second.reused;
+}
+
+TEST(Scheduler, ASecondTurnThatDropsALongReasoningStartsNearTheFirstPromptsEndEvenWithNoHistory) {
+  const Capacity windowed = capacity_with({{128, 0}}, {.context = 8192}, 512);
+  EXPECT_LT(windowed.state.pages[0] * windowed.limits.page_size, 1100U);
+  EXPECT_LE(recomputed_in_second_turn(windowed, 3995), 32U);
+  EXPECT_LE(recomputed_in_second_turn(capacity_with({{0}, true}, {.context = 8192}, 2048), 3995), 32U);
+}
+
+TEST(Scheduler, WithHistoryASecondTurnMayPartAnywhere) {
+  const Capacity capacity = capacity_with({{128}, true}, {.context = 8192, .history = 4096}, 512);
+  for (const uint32_t common : {1535, 4607, 4999})
+    EXPECT_LT(recomputed_in_second_turn(capacity, common), 256U) << common;
+}
+
+TEST(Scheduler, RequestsThatArriveTogetherComputeTheirCommonPrefixOnce) {
+  for (const Memory& memory : memories) {
+    const Capacity capacity = capacity_with(memory, {.context = 512, .sequences = 4}, 2048);
+    FakeExecutor executor(capacity, true);
+    Scheduler scheduler(executor, capacity);
+    std::vector<Request> requests;
+    for (uint32_t seed = 0; seed < 4; ++seed) {
+      requests.push_back(
+          {.prompt = random_tokens(300, 1), .max_tokens = 5, .sampling = {.temperature = 1, .seed = seed}});
+      scheduler.add(requests.back());
+    }
+    for (const auto& [id, output] : drain(scheduler)) EXPECT_EQ(output.tokens, work_out(requests[id]).tokens);
+    EXPECT_EQ(executor.computed_tokens, 299 + 4 * 5U);
+  }
+}
+
+TEST(Scheduler, CancellingMakesWayAtOnce) {
+  const Capacity capacity{{{16, 1, 1}, 16, 4}, {{4}, 1}, {0}, vocabulary_size};
+  FakeExecutor executor(capacity, false);
+  Scheduler scheduler(executor, capacity);
+  const RequestId first = scheduler.add({.prompt = std::vector<Token>(13, 1), .max_tokens = 4});
+  const RequestId second = scheduler.add({.prompt = std::vector<Token>(13, 2), .max_tokens = 4});
+  scheduler.advance();
+  EXPECT_EQ(scheduler.statistics().cached_pages + scheduler.statistics().free_pages, 0U);
+  scheduler.cancel(first);
+  EXPECT_EQ(scheduler.statistics().cached_pages, 4U);
+  const std::span<const Event> events = scheduler.advance();
+  ASSERT_EQ(events.size(), 1U);
+  EXPECT_EQ(events[0].request, second);
+}
+
+TEST(Sampler, ABiasAddsToThePenaltiesAndBringsNoneOfItsOwn) {
+  const SamplingSettings settings{
+      .repetition_penalty = 2, .frequency_penalty = 1, .presence_penalty = 4, .logit_bias = {{1, 10.0F}, {2, 20.0F}}};
+  Sampler sampler(settings, {});
+  sampler.accept(1);
+  sampler.accept(1);
+  const std::vector<kit::Adjustment>& adjustments = sampler.row(2).adjustments;
+  ASSERT_EQ(adjustments.size(), 2U);
+  EXPECT_EQ(std::pair(adjustments[0].factor, adjustments[0].offset), std::pair(2.0F, 4.0F));
+  EXPECT_EQ(std::pair(adjustments[1].factor, adjustments[1].offset), std::pair(1.0F, 20.0F));
 }
 
 struct SamplingReference : kit::ReferenceBackend {
@@ -177,11 +314,11 @@ TEST(Scheduler, OnTheReferenceOpsBatchedChunkedAndAheadEqualsAloneAndWhole) {
   const LanguageModel model = build_language_model(ModelFiles::open(source_folder() / "models/demo.gguf"));
   kit::ReferenceBackend backend;
   SamplingReference other_backend;
-  const Capacity whole = choose_capacity(model, backend, {}, {.context = context, .wanted_rows = context});
+  const Capacity whole = capacity_for(model, {.wanted_rows = context}, {.context = context});
   const auto plain_executor = backend.load(model.graph, whole.limits, *model.weights);
   Scheduler plain(*plain_executor, whole);
 
-  const Capacity tight{{{7, 3, 3}, context, 4}, 6, model.graph.pool_count, model.vocabulary_size};
+  const Capacity tight = plain_capacity({{7, 3, 3}, context, 4}, 6, model.vocabulary_size);
   const auto executor = other_backend.load(model.graph, tight.limits, *model.weights);
   Scheduler scheduler(*executor, tight);
   RandomSchedule(1).check(scheduler, 10, [&](Request request) {
@@ -214,7 +351,7 @@ TEST(Scheduler, RunsAheadUnlessPenaltiesNeedTheToken) {
 }
 
 TEST(Scheduler, TheNextTurnComputesOnlyWhatIsNewEvenWithNoPageToSpare) {
-  const Capacity capacity{{{16, 1, 1}, 16, 8}, 2, 1, vocabulary_size};
+  const Capacity capacity = plain_capacity({{16, 1, 1}, 16, 8}, 2, vocabulary_size);
   FakeExecutor executor(capacity, true);
   Scheduler scheduler(executor, capacity);
   Request request{.prompt = {1, 2, 3, 4, 5, 6, 7}, .max_tokens = 5};
@@ -253,28 +390,42 @@ TEST(Scheduler, LogitsThatAreNotFiniteEndTheirRequestAlone) {
 TEST(Scheduler, RefusesRequestsThatItCannotServe) {
   FakeExecutor executor(roomy, false);
   Scheduler scheduler(executor, roomy);
-  for (const Request& request : std::vector<Request>{{.prompt = {}},
-                                                     {.prompt = {1}, .max_tokens = 0},
-                                                     {.prompt = {1, 2}, .max_tokens = 64},
-                                                     {.prompt = {1}, .score_from = 1},
-                                                     {.prompt = {vocabulary_size}},
-                                                     {.prompt = {-1}}}) {
+  for (const Request& request :
+       std::vector<Request>{{.prompt = {}},
+                            {.prompt = {1}, .max_tokens = 0},
+                            {.prompt = {1, 2}, .max_tokens = 64},
+                            {.prompt = {1}, .score_from = 1},
+                            {.prompt = {vocabulary_size}},
+                            {.prompt = {1}, .sampling = {.logit_bias = {{vocabulary_size, 1.0F}}}},
+                            {.prompt = {1}, .logprobs = 21},
+                            {.prompt = {-1}}}) {
     EXPECT_THROW(scheduler.add(request), Error);
   }
   EXPECT_FALSE(scheduler.busy());
 }
 
 TEST(Benchmark, TimedRunsAreWholeBatchesAtTheDepthAndPrefillsReuseNothing) {
-  const Capacity capacity{{{16, 3, 3}, 20, 4}, 15, 1, vocabulary_size};
+  const Capacity capacity = plain_capacity({{16, 3, 3}, 20, 4}, 15, vocabulary_size);
   FakeExecutor executor(capacity, true);
   Scheduler scheduler(executor, capacity);
   measure_speed(scheduler, {SpeedTest::Kind::decode, 10, 10, 3}, 2);
-  EXPECT_EQ(executor.computed_tokens, 3 * 11 + 3 * 3 * 10U);
+  EXPECT_EQ(executor.computed_tokens, 3 * 10 + 3 * 3 * 10U);
   for (const kit::Counts& step : std::span(executor.steps).last(30)) EXPECT_EQ(step.sequences, 3U);
 
   executor.computed_tokens = 0;
   measure_speed(scheduler, {SpeedTest::Kind::prefill, 20}, 2);
   EXPECT_EQ(executor.computed_tokens, 3 * 20U);
+}
+
+TEST(Benchmark, TheDepthIsKeptWhateverTheModelRemembers) {
+  for (const Memory& memory : memories) {
+    const Capacity capacity = capacity_with(memory, {.context = 1300, .sequences = 2}, 0);
+    FakeExecutor executor(capacity, true);
+    executor.model = [](std::span<const Token>, uint32_t size) { return std::vector<float>(size); };
+    Scheduler scheduler(executor, capacity);
+    measure_speed(scheduler, {SpeedTest::Kind::decode, 200, 1100, 2}, 2);
+    EXPECT_EQ(executor.computed_tokens, 2 * 1100 + 3 * 2 * 200U);
+  }
 }
 
 }  // namespace
