@@ -5,6 +5,8 @@
 #include <deque>
 #include <utility>
 
+#include "core/backends/device_set.hpp"
+
 namespace engine::backends {
 namespace {
 
@@ -111,6 +113,28 @@ class SplitExecutor : public kit::Executor {
     return samples_ = {};
   }
 
+  bool start_timing() override {
+    for (Side& side : sides_) {
+      side.timed = side.executor && side.executor->start_timing();
+      if (side.timed || !side.executor) continue;
+      stop_timing();
+      return false;
+    }
+    return true;
+  }
+
+  std::vector<kit::Timing> stop_timing() override {
+    std::vector<kit::Timing> timings;
+    for (Side& side : sides_) {
+      if (!std::exchange(side.timed, false)) continue;
+      for (kit::Timing& timing : side.executor->stop_timing()) {
+        if (&side == &sides_[DeviceSet::cpu_side]) timing.name += " (CPU)";
+        timings.push_back(std::move(timing));
+      }
+    }
+    return timings;
+  }
+
  private:
   struct Side {
     std::unique_ptr<PartWeights> weights;
@@ -118,6 +142,7 @@ class SplitExecutor : public kit::Executor {
     bool has_pages = false;
     bool has_slots = false;
     kit::Step step;  // described once for all its segments, of which a step may have a hundred
+    bool timed = false;
   };
 
   void check_buffers(const kit::Step& step, kit::Span<const kit::Span<std::byte>> outputs) const {

@@ -1,13 +1,59 @@
+#include "core/backends/bandwidth.hpp"
 #include "core/base/error.hpp"
+#include "core/cli/backend_request.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
 #include "core/cli/terminal.hpp"
-#include "core/runtime/benchmark.hpp"
+#include "core/runtime/profile.hpp"
 
 namespace engine::cli {
 namespace {
 
 constexpr uint32_t most_tokens = 1 << 24;
+
+const char* name_of(const SpeedTest& test) { return test.kind == SpeedTest::Kind::prefill ? "prefill" : "decode"; }
+
+struct Profile {
+  SpeedTest test;
+  std::vector<kit::Timing> timings;
+
+  double seconds() const {
+    double sum = 0;
+    for (const kit::Timing& timing : timings) sum += timing.seconds;
+    return sum;
+  }
+};
+
+double bytes_per_second(const kit::Timing& timing) {
+  return timing.seconds > 0 ? static_cast<double>(timing.bytes) / timing.seconds : 0;
+}
+
+Json profile_json(const Profile& profile, double bandwidth) {
+  Json rows = Json::array();
+  for (const kit::Timing& timing : profile.timings) {
+    rows.add(Json::object()
+                 .set("op", timing.name)
+                 .set("runs", timing.runs)
+                 .set("seconds", timing.seconds)
+                 .set("bytes", timing.bytes)
+                 .set("share_of_time", timing.seconds / profile.seconds())
+                 .set("share_of_bandwidth", bytes_per_second(timing) / bandwidth));
+  }
+  return rows;
+}
+
+void print_profile(const Profile& profile, double bandwidth) {
+  const SpeedTest& test = profile.test;
+  print(format("\n{} of {} tokens, depth {}, batch {}: {:.2f} ms in ops\n", name_of(test), test.tokens, test.depth,
+               test.batch, profile.seconds() * 1e3));
+  print("    runs        ms    time    us/run          MB     GB/s  bandwidth  op\n");
+  for (const kit::Timing& timing : profile.timings) {
+    print(format("{:>8}{:>10.2f}{:>7.1f}%{:>10.1f}{:>12.1f}{:>9.1f}{:>10.1f}%  {}\n", timing.runs, timing.seconds * 1e3,
+                 100 * timing.seconds / profile.seconds(), timing.seconds * 1e6 / static_cast<double>(timing.runs),
+                 static_cast<double>(timing.bytes) / 1e6, bytes_per_second(timing) / 1e9,
+                 100 * bytes_per_second(timing) / bandwidth, printable(timing.name)));
+  }
+}
 
 class BenchCommand : public Command {
  public:
@@ -18,6 +64,7 @@ class BenchCommand : public Command {
     flags.add("--depth", depths_, "Tokens in each sequence before it decodes").range(0, most_tokens).comma_separated();
     flags.add("--batch", batches_, "Sequences that decode together").range(1, 4096).comma_separated();
     flags.add("--repeat", repeats_, "Timed runs of each test, after a warm-up").range(1, 1000);
+    flags.add("--profile", profile_, "Then show the time and bytes of each op");
     backend_.describe(flags);
   }
 
@@ -27,32 +74,64 @@ class BenchCommand : public Command {
     if (backend_.context && *backend_.context < *workload.context) {
       bad_input("these tests need a context of {} tokens, but --context is {}", *workload.context, *backend_.context);
     }
-    LoadedModel model = load_model(OpenModel::open(resolve_model(model_, global)), backend_, global, workload);
-    if (!global.json) print_heading(model);
-
-    Json results = Json::array();
-    for (const SpeedTest& test : tests) {
-      const Speed speed = measure_speed(model.scheduler(), test, repeats_);
-      const char* name = test.kind == SpeedTest::Kind::prefill ? "prefill" : "decode";
-      const double spread = (speed.fastest - speed.slowest) / speed.median;
-      const double gigabytes = speed.steps_per_second * static_cast<double>(model.network().bytes_per_token) / 1e9;
-      results.add(Json::object()
-                      .set("test", name)
-                      .set("tokens", test.tokens)
-                      .set("depth", test.depth)
-                      .set("batch", test.batch)
-                      .set("tokens_per_second", speed.median)
-                      .set("spread", spread)
-                      .set("gigabytes_per_second", gigabytes));
-      if (global.json) continue;
-      print(format("{:<8}{:>8}{:>8}{:>7}{:>12.1f}{:>8.1f}%{:>9.1f}\n", name, test.tokens, test.depth, test.batch,
-                   speed.median, 100 * spread, gigabytes));
-    }
-    if (global.json) print_json(result_json(model).set("repeat", repeats_).set("results", results));
+    Report report = measure(tests, workload, global);
+    if (profile_) add_profiles(report, global);
+    if (global.json) print_json(report.json.set("results", report.results));
     return 0;
   }
 
  private:
+  struct Report {
+    std::string device;
+    Json json;
+    std::vector<Json> results = {};
+    std::vector<Profile> profiles = {};
+  };
+
+  Report measure(const std::vector<SpeedTest>& tests, const Workload& workload, const GlobalFlags& global) const {
+    LoadedModel model = load_model(OpenModel::open(resolve_model(model_, global)), backend_, global, workload);
+    if (profile_) require_timing(model);
+    if (!global.json) print_heading(model);
+
+    Report report{model.device().id(), result_json(model).set("repeat", repeats_)};
+    for (const SpeedTest& test : tests) {
+      const Speed speed = measure_speed(model.scheduler(), test, repeats_);
+      const double spread = (speed.fastest - speed.slowest) / speed.median;
+      const double gigabytes = speed.steps_per_second * static_cast<double>(model.network().bytes_per_token) / 1e9;
+      report.results.push_back(Json::object()
+                                   .set("test", name_of(test))
+                                   .set("tokens", test.tokens)
+                                   .set("depth", test.depth)
+                                   .set("batch", test.batch)
+                                   .set("tokens_per_second", speed.median)
+                                   .set("spread", spread)
+                                   .set("gigabytes_per_second", gigabytes));
+      if (global.json) continue;
+      print(format("{:<8}{:>8}{:>8}{:>7}{:>12.1f}{:>8.1f}%{:>9.1f}\n", name_of(test), test.tokens, test.depth,
+                   test.batch, speed.median, 100 * spread, gigabytes));
+    }
+    if (!profile_) return report;
+    for (const SpeedTest& test : tests) report.profiles.push_back({test, profile(model, test)});
+    return report;
+  }
+
+  // The bandwidth is measured with the model gone, since a context holds only one and memory may not hold two.
+  void add_profiles(Report& report, const GlobalFlags& global) const {
+    backends::Request request = backend_request(backend_, global);
+    request.backend.reset();
+    request.devices = {report.device};
+    const std::unique_ptr<backends::OpenDevice> device = backends::open_device(request);
+    const double bandwidth = backends::measure_bandwidth(device->plugin_backend(), device->device());
+
+    report.json.set("bandwidth_gigabytes_per_second", bandwidth / 1e9);
+    if (!global.json) print(format("\n{} reads weights at up to {:.1f} GB/s\n", report.device, bandwidth / 1e9));
+    for (size_t index = 0; index < report.profiles.size(); ++index) {
+      const Profile& each = report.profiles[index];
+      report.results[index].set("profile", profile_json(each, bandwidth));
+      if (!global.json) print_profile(each, bandwidth);
+    }
+  }
+
   std::vector<SpeedTest> list_tests() const {
     std::vector<SpeedTest> tests;
     tests.reserve(prefills_.size() + depths_.size() * batches_.size());
@@ -77,6 +156,7 @@ class BenchCommand : public Command {
   std::vector<uint32_t> depths_{0};
   std::vector<uint32_t> batches_{1};
   uint32_t repeats_ = 5;
+  bool profile_ = false;
   BackendFlags backend_;
 };
 

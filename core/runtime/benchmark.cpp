@@ -57,7 +57,8 @@ Workload workload_for(std::span<const SpeedTest> tests) {
   return workload;
 }
 
-Speed measure_speed(Scheduler& scheduler, const SpeedTest& test, uint32_t repeats) {
+Speed measure_speed(Scheduler& scheduler, const SpeedTest& test, uint32_t repeats,
+                    const std::function<void()>& after_warm_up) {
   const std::vector<Request> requests = requests_for(test, scheduler.capacity().vocabulary_size);
   scheduler.clear_prefix_cache();
   if (test.depth > 0) {
@@ -73,6 +74,7 @@ Speed measure_speed(Scheduler& scheduler, const SpeedTest& test, uint32_t repeat
 
   const double tokens = static_cast<double>(test.tokens) * test.batch;
   std::vector<double> speeds;
+  if (after_warm_up) after_warm_up();
   for (uint32_t repeat = 0; repeat < repeats; ++repeat) {
     const Run timed = run(scheduler, requests);
     if (timed.least_reused != test.depth) fail("the cache did not keep the benchmark's depth of {}", test.depth);

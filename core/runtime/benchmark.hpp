@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "core/runtime/scheduler.hpp"
@@ -30,6 +31,7 @@ struct Speed {
 Workload workload_for(std::span<const SpeedTest> tests);
 
 /// Runs the test once to warm up and then `repeats` times, on a scheduler that has nothing else to do.
-Speed measure_speed(Scheduler& scheduler, const SpeedTest& test, uint32_t repeats);
+Speed measure_speed(Scheduler& scheduler, const SpeedTest& test, uint32_t repeats,
+                    const std::function<void()>& after_warm_up = {});
 
 }  // namespace engine

@@ -46,6 +46,7 @@ class LoadedModel {
   const std::vector<DeviceUse>& uses() const { return uses_; }
   uint32_t context() const { return scheduler_->capacity().limits.context; }
   Scheduler& scheduler() { return *scheduler_; }
+  kit::Executor& executor() { return *executor_; }
 
   /// How long it took to find and open the device, and then to load the model onto it.
   double start_seconds() const { return start_seconds_; }

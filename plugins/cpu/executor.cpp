@@ -86,7 +86,7 @@ std::vector<kit::Sample> Executor::wait(kit::Span<const kit::Span<std::byte>> ou
     std::copy(step.inputs[i].begin(), step.inputs[i].end(), bytes_of(program.inputs[i]));
   }
   rotations_.clear();
-  for (const kit::Task& task : schedule.tasks) run(task, frame);
+  timer_.run(model_, step, schedule.tasks, [&](const kit::Task& task) { run(task, frame); });
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::copy_n(bytes_of(program.outputs[i]), outputs[i].size(), outputs[i].data());
   }

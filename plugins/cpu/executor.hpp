@@ -3,6 +3,7 @@
 #include <deque>
 #include <engine/kit/backend.hpp>
 #include <engine/kit/reference.hpp>
+#include <engine/kit/timing.hpp>
 #include <vector>
 
 #include "frame.hpp"
@@ -26,6 +27,12 @@ class Executor : public kit::Executor {
   void reserve_state(const kit::StateSize& size) override;
   void submit(const kit::Step& step) override { queue_.push_back(step); }
   std::vector<kit::Sample> wait(kit::Span<const kit::Span<std::byte>> outputs) override;
+
+  bool start_timing() override {
+    timer_.start();
+    return true;
+  }
+  std::vector<kit::Timing> stop_timing() override { return timer_.stop(); }
 
  private:
   struct Schedule {
@@ -54,6 +61,7 @@ class Executor : public kit::Executor {
   std::vector<Memory> cache_memory_;
   RotationTables rotations_;
   std::deque<kit::Step> queue_;
+  kit::TaskTimer timer_;
 };
 
 }  // namespace engine::cpu

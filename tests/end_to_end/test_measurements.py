@@ -1,5 +1,7 @@
 """`bench` and `perplexity`."""
 
+import shutil
+
 import pytest
 
 
@@ -45,6 +47,34 @@ def test_bench_runs_each_test_in_a_context_of_their_size(engine, backend):
     assert all(row["tokens_per_second"] > 0 and row["gigabytes_per_second"] > 0 for row in report["results"])
     assert report["context"] == 74
     assert report["device"].startswith(f"{backend}:")
+
+
+def test_a_profile_accounts_for_every_step_and_weight(engine):
+    flags = ("bench", "demo", "--prefill", 8, "--decode", 4, "--depth", 70, "--repeat", 1, "--backend", "cpu")
+    report = engine.json(*flags, "--profile")
+    prefill, decode = ({row["op"]: row for row in result["profile"]} for result in report["results"])
+    assert decode["attention"]["runs"] == 4 * prefill["attention"]["runs"] > 0
+    assert decode["attention"]["bytes"] < min(row["bytes"] for op, row in decode.items() if "linear" in op)
+    speeds = report["results"][1]
+    bytes_a_step = speeds["gigabytes_per_second"] * 1e9 / speeds["tokens_per_second"]
+    assert sum(row["bytes"] for row in decode.values()) == pytest.approx(4 * bytes_a_step, rel=0.01)
+    assert sum(row["share_of_time"] for row in decode.values()) == pytest.approx(1)
+    for row in decode.values():
+        share = row["bytes"] / row["seconds"] / 1e9 / report["bandwidth_gigabytes_per_second"]
+        assert row["share_of_bandwidth"] == pytest.approx(share)
+
+
+def test_a_profile_covers_both_sides_of_a_split_model(engine, build_folder):
+    shutil.copy(build_folder / "tests" / "fake_plugins" / "one_op.so", engine.home)
+    flags = ("--prefill", 0, "--decode", 2, "--repeat", 1, "--backend", "one_op", "--option", "op=attention")
+    table = engine("bench", "demo", *flags, "--profile", env={"ENGINE_PLUGIN_PATH": engine.home}).stdout
+    assert "%  attention\n" in table and " (CPU)\n" in table
+
+
+def test_a_plugin_without_timing_cannot_be_profiled(engine, build_folder):
+    plugins = {"ENGINE_PLUGIN_PATH": build_folder / "tests" / "core" / "conformance"}
+    result = engine("bench", "demo", "--profile", "--backend", "planted", env=plugins, status=2)
+    assert "planted:0 cannot be profiled" in result.stderr and result.stdout == ""
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,27 @@ TEST(Fusion, GroupsNormsAndFactorsOnlyForABackendThatAsks) {
             "attention-value-norm 1-store norm-gate concat 1-multiply norm-add-scale ");
 }
 
+TEST(Fusion, NamesTasksAndCountsOnlyTheWeightsThatTheyRead) {
+  Net net;
+  const ValueId normed = net.norm(net.builder.add(op::Embed{}, {net.weight({100, 8}), net.positions}));
+  net.builder.add(op::MoeRoute{2}, {net.linear(normed)});
+  const std::vector<ValueId> routes = net.builder.last_outputs();
+  const auto stack = [&] { return net.builder.constant({"experts", "f16", {8, 8, 8}}); };
+  net.builder.output(net.builder.add(op::MoeFfn{}, {normed, routes[0], routes[1], stack(), stack(), stack()}));
+  const Program& program = net.model.programs[0];
+  const auto costs = [&](const Patterns& patterns, size_t rows) {
+    std::string text;
+    for (const Task& task : fuse(program, patterns)) {
+      text += describe(net.model, program, task) + " " + std::to_string(weight_bytes(net.model, program, task, rows)) +
+              ", ";
+    }
+    return text;
+  };
+  EXPECT_EQ(costs({}, 1), "embed f32 32, rms_norm 32, linear f32 8x8 256, moe_route 0, moe_ffn f16 768, ");
+  EXPECT_EQ(costs({false, true}, 5),
+            "embed f32 160, rms_norm+linear f32 8x8 288, rms_norm+moe_route+moe_ffn f16 3104, ");
+}
+
 TEST(Fusion, KeepsAValueThatSomethingElseReads) {
   Net shown;
   const ValueId normed = shown.norm(shown.x);

@@ -1,5 +1,6 @@
 /* The ABI's headers are C99, and no field of theirs ever moves: a struct may only grow at its end. */
 #include <engine/plugin_sampling.h>
+#include <engine/plugin_timing.h>
 #include <stddef.h>
 
 #define AT(type, field, offset) (offsetof(type, field) == (offset))
@@ -84,4 +85,8 @@ PIN(EngineSample, 180,
 PIN(EngineSamplingExtension, 32,
     AT(EngineSamplingExtension, can_sample, 8) && AT(EngineSamplingExtension, submit, 16) &&
         AT(EngineSamplingExtension, wait, 24));
+PIN(EngineTiming, 40,
+    AT(EngineTiming, name, 8) && AT(EngineTiming, runs, 16) && AT(EngineTiming, seconds, 24) &&
+        AT(EngineTiming, bytes, 32));
+PIN(EngineTimingExtension, 24, AT(EngineTimingExtension, start, 8) && AT(EngineTimingExtension, stop, 16));
 #endif

@@ -1,3 +1,5 @@
+#include <engine/plugin_timing.h>
+
 #include <deque>
 #include <engine/kit/attributes.hpp>
 #include <engine/kit/client.hpp>
@@ -92,6 +94,8 @@ class PluginExecutor final : public Executor {
     if (table.extension != nullptr) {
       const void* found = table.extension(context, ENGINE_SAMPLING_EXTENSION, ENGINE_SAMPLING_VERSION);
       if (found != nullptr) sampling_ = abi::read(static_cast<const EngineSamplingExtension*>(found));
+      found = table.extension(context, ENGINE_TIMING_EXTENSION, ENGINE_TIMING_VERSION);
+      if (found != nullptr) timing_ = abi::read(static_cast<const EngineTimingExtension*>(found));
     }
     const ModelView view(model);
     const EngineLimits limits_view = view_of(limits);
@@ -143,6 +147,26 @@ class PluginExecutor final : public Executor {
     return offers_sampling() && sampling_.can_sample(context_, &view.row) != 0;
   }
 
+  bool start_timing() override {
+    if (timing_.start == nullptr || timing_.stop == nullptr) return false;
+    EngineError error = {sizeof(EngineError)};
+    if (timing_.start(context_, &error) == ENGINE_OK) return true;
+    Problem problem = abi::to_problem(error);
+    if (problem.reason != ENGINE_REASON_UNSUPPORTED) throw Error(std::move(problem));
+    return false;
+  }
+
+  std::vector<Timing> stop_timing() override {
+    if (timing_.stop == nullptr) return {};
+    EngineArray array = {};
+    abi::call(timing_.stop, context_, &array);
+    std::vector<Timing> timings;
+    for (const EngineTiming& each : abi::read_all<EngineTiming>(array)) {
+      timings.push_back({abi::read_text(each.name), each.runs, each.seconds, each.bytes});
+    }
+    return timings;
+  }
+
  private:
   struct InFlight {
     bool sampled = false;
@@ -175,6 +199,7 @@ class PluginExecutor final : public Executor {
   EngineContext* context_;
   EngineWeights weights_;
   EngineSamplingExtension sampling_ = {};
+  EngineTimingExtension timing_ = {};
   size_t pool_count_;
   size_t page_size_;
   std::vector<std::vector<size_t>> output_widths_;  // for each program

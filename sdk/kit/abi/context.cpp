@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <engine/kit/attributes.hpp>
+#include <engine/kit/views.hpp>
 
 #include "reading.hpp"
 #include "structs.hpp"
@@ -83,6 +84,9 @@ struct Context::Loaded {
   bool reserved = false;
   std::deque<InFlight> in_flight = {};
   size_t last_samples = 0;
+  bool timing = false;
+  std::vector<Timing> timings = {};  // what the last `stop_timing` handed out
+  std::vector<EngineTiming> timing_views = {};
 };
 
 Context::Context(const Plugin& plugin, const EngineHost& host, const Options& options, uint32_t device)
@@ -193,6 +197,27 @@ void Context::wait(const EngineArray* outputs, const EngineArray* samples) {
     const EngineSample view = view_of(results[i]);
     write_known(const_cast<void*>(element_address(*samples, i)), samples->stride, &view, sizeof view);
   }
+}
+
+void Context::start_timing() {
+  Loaded& current = loaded();
+  require(current.in_flight.empty(), "timing cannot start while a step is in flight");
+  if (!current.executor->start_timing()) throw Error(ENGINE_REASON_UNSUPPORTED, "the plugin does not time its tasks");
+  current.timing = true;
+}
+
+void Context::stop_timing(EngineArray* timings) {
+  Loaded& current = loaded();
+  require(timings != nullptr, "there is no array to set to the timings");
+  require(current.timing, "timing has not been started");
+  require(current.in_flight.empty(), "timing cannot stop while a step is in flight");
+  current.timing = false;
+  current.timings = current.executor->stop_timing();
+  current.timing_views.clear();
+  for (const Timing& each : current.timings) {
+    current.timing_views.push_back({sizeof(EngineTiming), each.name.c_str(), each.runs, each.seconds, each.bytes});
+  }
+  *timings = array_of(current.timing_views);
 }
 
 }  // namespace engine::kit::abi

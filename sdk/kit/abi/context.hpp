@@ -1,6 +1,7 @@
 #pragma once
 
 #include <engine/plugin_sampling.h>
+#include <engine/plugin_timing.h>
 
 #include <engine/kit/plugin.hpp>
 #include <memory>
@@ -24,6 +25,9 @@ class Context {
   /// `sampling` and `samples` are null in the plugin's own calls.
   void submit(const EngineStep* step, const EngineSampling* sampling);
   void wait(const EngineArray* outputs, const EngineArray* samples);
+
+  void start_timing();
+  void stop_timing(EngineArray* timings);
 
   /// Set once the device is lost; every later call fails with it.
   std::optional<Problem> loss;

@@ -166,10 +166,21 @@ int32_t can_sample(EngineContext* handle, const EngineSamplingRow* row) {
   return can ? 1 : 0;
 }
 
+EngineStatus start_timing(EngineContext* handle, EngineError* error) {
+  return with_context(handle, error, [](Context& context) { context.start_timing(); });
+}
+
+EngineStatus stop_timing(EngineContext* handle, EngineArray* timings, EngineError* error) {
+  return with_context(handle, error, [&](Context& context) { context.stop_timing(timings); });
+}
+
 const void* extension(EngineContext* /*handle*/, const char* name, uint32_t version) {
   static const EngineSamplingExtension sampling = {sizeof sampling, can_sample, submit_sampled, wait_sampled};
-  const bool is_sampling = name != nullptr && std::strcmp(name, ENGINE_SAMPLING_EXTENSION) == 0;
-  return is_sampling && version == ENGINE_SAMPLING_VERSION ? &sampling : nullptr;
+  static const EngineTimingExtension timing = {sizeof timing, start_timing, stop_timing};
+  const std::string_view wanted = name != nullptr ? name : "";
+  if (wanted == ENGINE_SAMPLING_EXTENSION && version == ENGINE_SAMPLING_VERSION) return &sampling;
+  if (wanted == ENGINE_TIMING_EXTENSION && version == ENGINE_TIMING_VERSION) return &timing;
+  return nullptr;
 }
 
 const EnginePlugin* make_table(Plugin (*describe)()) {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <engine/kit/reference.hpp>
 #include <engine/kit/scratch.hpp>
+#include <engine/kit/timing.hpp>
 
 #include "../require.hpp"
 #include "attention.hpp"
@@ -55,6 +56,7 @@ class ReferenceExecutor final : public Executor {
     }
     size_t bytes = 0;
     for (const Program& program : model.programs) {
+      tasks_.push_back(unfused(program));
       layouts_.push_back(layout_of(program, limits));
       bytes = std::max(bytes, layouts_.back().bytes);
     }
@@ -85,7 +87,7 @@ class ReferenceExecutor final : public Executor {
         if (in_pool) caches_[i].copy_page(copy.source, copy.destination);
       }
     }
-    for (const Node& node : program.nodes) run(step, node);
+    timer_.run(model_, step, tasks_[step.program], [&](const Task& task) { run(step, std::get<Node>(task.work)); });
     finished_.push_back(collect(step));
     last_samples_ = finished_.back().samples;
   }
@@ -104,6 +106,12 @@ class ReferenceExecutor final : public Executor {
   }
 
   bool can_sample(const SamplingRow& /*row*/) const override { return backend_.samples(); }
+
+  bool start_timing() override {
+    timer_.start();
+    return true;
+  }
+  std::vector<Timing> stop_timing() override { return timer_.stop(); }
 
  private:
   struct LoadedConstant {
@@ -176,11 +184,13 @@ class ReferenceExecutor final : public Executor {
   StateSize state_;
   std::vector<LoadedConstant> constants_;
   SlotStore slots_;
+  std::vector<std::vector<Task>> tasks_;  // for each program
   std::vector<ScratchLayout> layouts_;
   std::unique_ptr<float[]> arena_;
   std::vector<PagedCache> caches_;
   std::deque<Result> finished_;
   std::vector<Sample> last_samples_;
+  TaskTimer timer_;
 };
 
 }  // namespace

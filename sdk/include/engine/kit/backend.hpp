@@ -12,6 +12,14 @@
 
 namespace engine::kit {
 
+/// What one task took since the timing began.
+struct Timing {
+  std::string name;
+  uint64_t runs = 0;
+  double seconds = 0;
+  uint64_t bytes = 0;  ///< of weights read, over all runs
+};
+
 /// A loaded model. Destroying it drops the steps in flight.
 class Executor {
  public:
@@ -28,6 +36,11 @@ class Executor {
 
   /// Whether it samples such a row by itself. One that does also feeds sampled tokens into the next step.
   virtual bool can_sample(const SamplingRow& /*row*/) const { return false; }
+
+  /// Times the tasks of every step from now on, from zero; false if it cannot. No step is in flight at either call.
+  virtual bool start_timing() { return false; }
+  /// One for each task. The host adds up those with equal names.
+  virtual std::vector<Timing> stop_timing() { return {}; }
 };
 
 enum class Support { no = ENGINE_SUPPORT_NO, reference = ENGINE_SUPPORT_REFERENCE, native = ENGINE_SUPPORT_NATIVE };

@@ -129,4 +129,11 @@ std::vector<Task> fuse(const Program& program, const Patterns& patterns = {});
 /// The program as one task a node, each holding that Node.
 std::vector<Task> unfused(const Program& program);
 
+/// Its name in a profile, the same in every layer: "rms_norm+linear q4_k 4096x6144", "attention", "moe_ffn q4_k".
+std::string describe(const Model& model, const Program& program, const Task& task);
+
+/// The stored bytes of constants that one run on that many rows reads: of an embed only the rows that it looks up, and
+/// of a moe_ffn min(experts, rows * top_k) experts.
+uint64_t weight_bytes(const Model& model, const Program& program, const Task& task, size_t rows);
+
 }  // namespace engine::kit
