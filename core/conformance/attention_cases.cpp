@@ -29,6 +29,7 @@ struct Shape {
   bool interleaved = false;
   bool second_reader = false;
   uint32_t page_size = 16;
+  bool value_norm = false;
 };
 
 // The inputs are the query, the key, the value and, with a rope, the positions.
@@ -38,7 +39,8 @@ void build(TestModel& model, const Shape& shape) {
   const ValueId given_query = model.rows(shape.heads * shape.key_size);
   ValueId query = given_query;
   ValueId key = model.rows(shape.kv_heads * shape.key_size);
-  const ValueId value = model.rows(shape.kv_heads * value_size);
+  ValueId value = model.rows(shape.kv_heads * value_size);
+  if (shape.value_norm) value = model.add(op::RmsNorm{1e-6F, value_size}, {value});
   if (shape.head_norm) {
     for (ValueId* x : {&query, &key}) {
       *x = model.add(op::RmsNorm{1e-6F, shape.key_size}, {*x, model.norm_weight(shape.key_size)});
@@ -160,7 +162,7 @@ void add_case(Cases& cases, const std::string& name, const Shape& shape, void (*
 
 void add_attention_cases(Cases& cases) {
   for (const Shape& shape : {Shape{8, 2, 8}, Shape{3, 3, 24}, Shape{}, Shape{7, 1, 64}, Shape{6, 2, 80},
-                             Shape{8, 1, 128}, Shape{2, 2, 256}}) {
+                             Shape{8, 1, 128}, Shape{2, 2, 256}, Shape{4, 1, 512}}) {
     add_case(cases, format("heads/{}:{}x{}", shape.heads, shape.kv_heads, shape.key_size), shape);
   }
   add_case(cases, "narrow-values", {.key_size = 96, .value_size = 64});
@@ -173,6 +175,11 @@ void add_attention_cases(Cases& cases) {
   add_case(cases, "no-cache-non-causal-window", {.window = 12, .causal = false, .cache = nullptr});
   add_case(cases, "read-only-cache", {.second_reader = true});
   add_case(cases, "f32-cache", {.cache = "f32"});
+  add_case(cases, "q8-cache", {.kv_heads = 2, .key_size = 128, .cache = "q8", .head_norm = true, .rope_pairs = 64});
+  add_case(cases, "q8-cache-shared-pages", {.cache = "q8"}, share_pages);
+  add_case(cases, "q8-cache-spoilt-pages", {.cache = "q8"}, reuse_spoilt_pages);
+  add_case(cases, "value-norm", {.kv_heads = 2, .head_norm = true, .rope_pairs = 32, .value_norm = true});
+  add_case(cases, "no-cache-encoder", {.heads = 3, .kv_heads = 3, .key_size = 32, .causal = false, .cache = nullptr});
   add_case(cases, "exact", {.cache = "f32", .exact = true, .head_norm = true, .rope_pairs = 32});
   add_case(cases, "rope-interleaved", {.heads = 6, .kv_heads = 2, .rope_pairs = 32, .interleaved = true});
   add_case(cases, "rope-partial", {.heads = 2, .kv_heads = 2, .key_size = 80, .rope_pairs = 10});

@@ -94,6 +94,15 @@ Entry entry_of(const kit::Call& call, const std::vector<Variances>& inputs, size
           part(inputs[2].data(), 2)};
 }
 
+// Each number of a head may be rounded to 8 bits against the head's largest.
+void add_eight_bit_rounding(const std::vector<float>& numbers, size_t head_size, std::vector<float>& variances) {
+  for (size_t first = 0; first < numbers.size(); first += head_size) {
+    float largest = 0;
+    for (size_t i = first; i < first + head_size; ++i) largest = std::max(largest, std::fabs(numbers[i]));
+    for (size_t i = first; i < first + head_size; ++i) variances[i] += squared(largest / 127) / 12;
+  }
+}
+
 }  // namespace
 
 Entry& AttentionErrors::cached(uint32_t cache, const kit::Sequence& sequence, size_t index) {
@@ -125,8 +134,12 @@ Variances AttentionErrors::variances_of(const kit::Call& call, const std::vector
     std::vector<const Entry*> entries(length);
     for (size_t index = past - std::min(past, window - 1); index < length; ++index) {
       Entry& entry = cache == kit::none ? uncached[index] : cached(cache, sequence, index);
-      if (index >= past && call.input(1)) entry = entry_of(call, inputs, row + index - past);
       entries[index] = &entry;
+      if (index < past || !call.input(1)) continue;
+      entry = entry_of(call, inputs, row + index - past);
+      if (cache == kit::none || model_.caches[cache].element != "q8") continue;
+      add_eight_bit_rounding(entry.key, key_size, entry.key_variances);
+      add_eight_bit_rounding(entry.value, value_size, entry.value_variances);
     }
     for (size_t index = past; index < length; ++index, ++row) {
       const size_t first = index - std::min(index, window - 1);

@@ -18,6 +18,9 @@ Cases select_cases(const Settings& settings) {
   add_op_cases(cases);
   add_projection_cases(cases);
   add_attention_cases(cases);
+  add_expert_cases(cases);
+  add_recurrent_cases(cases);
+  add_layer_cases(cases);
   add_model_cases(cases);
   add_sampling_cases(cases);
   add_rule_cases(cases);

@@ -39,6 +39,10 @@ class ErrorModel {
       reduce(reduction->reduction);
     } else if (is<op::Softmax>()) {
       softmax();
+    } else if (is<op::Pool>()) {
+      Variances each = inputs_[0];
+      for (size_t i = 0; i < each.size(); ++i) each[i] += rounding_ * squared(x_.floats()[i]);
+      result_ = evaluate({each});  // tokens may share their errors, so a mean does not shrink them
     } else if (is<op::Embed>()) {
       add_rounding(rounding_);
     } else if (!is<op::Random>()) {

@@ -6,6 +6,8 @@
 #include <map>
 #include <vector>
 
+#include "core/conformance/generator.hpp"
+
 namespace engine::conformance {
 
 using Variances = std::vector<float>;
@@ -17,8 +19,31 @@ constexpr float f16_error = 0x1p-11F * 0.58F;
 constexpr float bf16_error = 0x1p-8F * 0.58F;
 constexpr float f32_error = 0x1p-20F;  ///< of a short sum or a library function, on both sides
 
-/// For any op but attention. `inputs` has the variances of each of the call's inputs, and the output is computed.
+/// For any op that is not named below. `inputs` has the variances of each of the call's inputs, and the output is
+/// computed.
 Variances variances_of(const kit::Call& call, const std::vector<Variances>& inputs);
+
+/// For moe_route: those of the ids, then those of the weights. Where the choice is too close to call, any will do.
+std::pair<Variances, Variances> routing_variances(const kit::Call& call, const std::vector<Variances>& inputs);
+/// For moe_ffn.
+Variances expert_variances(const kit::Call& call, const std::vector<Variances>& inputs);
+
+/// For causal_conv and gated_delta, whose errors last in their slots.
+class RecurrenceErrors {
+ public:
+  explicit RecurrenceErrors(const kit::Model& model);
+
+  void reserve(uint32_t slots);
+  void copy(const kit::Copy& copy);
+  Variances variances_of(const kit::Call& call, const std::vector<Variances>& inputs);
+
+ private:
+  Variances of_convolution(const kit::Call& call, const std::vector<Variances>& inputs) const;
+  Variances of_delta(const kit::Call& call, const std::vector<Variances>& inputs);
+
+  std::vector<kit::SlotStore> shadows_;
+  Generator generator_{"recurrence"};
+};
 
 /// For attention, which needs a cache of its own to know the variances of earlier keys and values.
 class AttentionErrors {

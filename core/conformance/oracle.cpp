@@ -1,5 +1,6 @@
 #include "core/conformance/oracle.hpp"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -40,8 +41,18 @@ std::optional<std::string> Expected::fault_in(const std::vector<float>& actual) 
   return fault;
 }
 
+void make_comparable(const kit::Value& value, std::vector<float>& output) {
+  if (value.type != kit::Type::i32) return;
+  for (float& element : output) element = static_cast<float>(std::bit_cast<int32_t>(element));
+}
+
 Oracle::Oracle(const kit::Model& model, const kit::Limits& limits, kit::Weights& weights)
-    : model_(model), attention_(model, limits.page_size), executor_(load(model, limits, weights)) {}
+    : model_(model), attention_(model, limits.page_size), recurrence_(model), executor_(load(model, limits, weights)) {}
+
+void Oracle::reserve_state(const kit::StateSize& size) {
+  executor_->reserve_state(size);
+  recurrence_.reserve(size.slots);
+}
 
 bool Oracle::run(const kit::Call& call) {
   std::vector<Variances> inputs;
@@ -56,14 +67,25 @@ bool Oracle::run(const kit::Call& call) {
     return false;
   }
   kit::run_reference(call);
-  output = variances_of(call, inputs);
+  if (call.slots != nullptr) {
+    output = recurrence_.variances_of(call, inputs);
+  } else if (std::holds_alternative<kit::op::MoeRoute>(call.node.op)) {
+    std::tie(output, variances_[call.node.outputs[1]]) = routing_variances(call, inputs);
+  } else if (std::holds_alternative<kit::op::MoeFfn>(call.node.op)) {
+    output = expert_variances(call, inputs);
+  } else {
+    output = variances_of(call, inputs);
+  }
   return true;
 }
 
 std::vector<Expected> Oracle::answer(const kit::Step& step) {
   const kit::Program& program = model_.programs[step.program];
   variances_.assign(program.values.size(), {});
-  for (const kit::Copy& copy : step.copies) attention_.copy(copy);
+  for (const kit::Copy& copy : step.copies) {
+    attention_.copy(copy);
+    recurrence_.copy(copy);
+  }
   executor_->submit(step);
   std::vector<Expected> outputs(program.outputs.size());
   std::vector<kit::Span<std::byte>> buffers;
@@ -73,6 +95,7 @@ std::vector<Expected> Oracle::answer(const kit::Step& step) {
     buffers.emplace_back(reinterpret_cast<std::byte*>(outputs[i].values.data()), value.bytes(step.counts()));
   }
   executor_->wait(buffers);
+  for (size_t i = 0; i < outputs.size(); ++i) make_comparable(program.values[program.outputs[i]], outputs[i].values);
   return outputs;
 }
 

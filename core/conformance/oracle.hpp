@@ -17,12 +17,15 @@ struct Expected {
   std::optional<std::string> fault_in(const std::vector<float>& actual) const;
 };
 
+/// Turns an output that holds the bits of I32 elements into their values. Leaves an f32 one alone.
+void make_comparable(const kit::Value& value, std::vector<float>& output);
+
 /// Runs a model through the references, with the error model beside them.
 class Oracle final : private kit::ReferenceBackend {
  public:
   Oracle(const kit::Model& model, const kit::Limits& limits, kit::Weights& weights);
 
-  void reserve_state(const kit::StateSize& size) { executor_->reserve_state(size); }
+  void reserve_state(const kit::StateSize& size);
   std::vector<Expected> answer(const kit::Step& step);
 
  private:
@@ -30,6 +33,7 @@ class Oracle final : private kit::ReferenceBackend {
 
   const kit::Model& model_;
   AttentionErrors attention_;
+  RecurrenceErrors recurrence_;
   std::vector<Variances> variances_;  // for each value of the running program; empty for none
   std::unique_ptr<kit::Executor> executor_;
 };

@@ -17,6 +17,12 @@ Pager::Pager(Generator& generator, uint32_t page_size, std::vector<uint32_t> win
   }
 }
 
+void Pager::use_slots(bool in_place) {
+  constexpr uint32_t most_sequences = 16;
+  state_.slots = 2 * most_sequences;
+  in_place_ = in_place;
+}
+
 uint32_t Pager::take_page(size_t pool) {
   const uint32_t page = free_[pool].at(free_[pool].size() - 1);
   free_[pool].pop_back();
@@ -35,6 +41,11 @@ kit::Step Pager::step(const std::vector<Run>& runs) {
       while (table.size() * page_size_ < kept.past + run.tokens) table.push_back(take_page(pool));
       const uint32_t first_seen = windows_[pool] == 0 ? 0 : kept.past - std::min(kept.past, windows_[pool] - 1);
       std::fill_n(table.begin(), first_seen / page_size_, kit::none);
+    }
+    if (state_.slots != 0) {
+      const uint32_t own = state_.slots - 1 - 2 * run.sequence;
+      kept.source_slot = kept.past == 0 ? kit::none : kept.destination_slot;
+      kept.destination_slot = in_place_ || kept.source_slot != own ? own : own - 1;
     }
     step.sequences.push_back(kept);
     kept.past += run.tokens;

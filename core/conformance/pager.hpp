@@ -14,6 +14,9 @@ class Pager {
   /// There is a pool for each window, where 0 is no limit, with room for `tokens` in all.
   Pager(Generator& generator, uint32_t page_size, std::vector<uint32_t> windows, uint32_t tokens = 1024);
 
+  /// Gives the sequences slots too. Unless they work in place, they take turns in two, so that a step can be repeated.
+  void use_slots(bool in_place);
+
   const kit::StateSize& state() const { return state_; }
 
   struct Run {
@@ -36,6 +39,7 @@ class Pager {
 
   uint32_t page_size_;
   std::vector<uint32_t> windows_;
+  bool in_place_ = false;
   kit::StateSize state_;
   std::vector<std::vector<uint32_t>> free_;  // for each pool
   std::map<int, kit::Sequence> sequences_;

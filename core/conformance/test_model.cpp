@@ -23,6 +23,15 @@ ValueId TestModel::matrix(const std::string& encoding, size_t rows, size_t width
       {format("matrix.{}", data_.size()), encoding, {static_cast<int64_t>(rows), static_cast<int64_t>(width)}});
 }
 
+ValueId TestModel::stack(const std::string& encoding, size_t experts, size_t rows, size_t width) {
+  if (width == 0) return matrix(encoding, experts, rows, 0.5F);
+  data_.push_back(generator_.weights(*kit::find_encoding(encoding), experts * rows * width,
+                                     1 / std::sqrt(static_cast<float>(width))));
+  return program.constant({format("stack.{}", data_.size()),
+                           encoding,
+                           {static_cast<int64_t>(experts), static_cast<int64_t>(rows), static_cast<int64_t>(width)}});
+}
+
 ValueId TestModel::vector(const std::vector<float>& elements) {
   data_.push_back(kit::to_bytes(elements));
   return program.constant({format("vector.{}", data_.size()), "f32", {static_cast<int64_t>(elements.size())}});
@@ -50,12 +59,46 @@ ValueId TestModel::norm(ValueId x, bool centred) {
 
 uint32_t TestModel::cache(const kit::Cache& cache) {
   model.caches.push_back(cache);
-  model.pool_count = std::max(model.pool_count, cache.pool + 1);
+  if (cache.kind == kit::CacheKind::paged) model.pool_count = std::max(model.pool_count, cache.pool + 1);
   return static_cast<uint32_t>(model.caches.size() - 1);
 }
 
 ValueId TestModel::attention(const kit::op::Attention& op, std::vector<ValueId> inputs, uint32_t cache) {
   return program.add(kit::Node{op, std::move(inputs), {}, cache, exact});
+}
+
+ValueId TestModel::experts(ValueId x, const std::vector<ValueId>& routes, const Experts& experts) {
+  const size_t width = program.value(x).width();
+  std::vector<ValueId> inputs = {x, routes[0], routes[1]};
+  for (int i = 0; i < 2; ++i) inputs.push_back(stack(experts.encoding, experts.count, experts.hidden, width));
+  inputs.push_back(stack(experts.down_encoding, experts.count, width, experts.hidden));
+  if (experts.biased) {
+    for (const size_t rows : {size_t{experts.hidden}, size_t{experts.hidden}, width}) {
+      inputs.push_back(stack("f32", experts.count, rows, 0));
+    }
+  }
+  return add(experts.op, std::move(inputs));
+}
+
+ValueId TestModel::convolution(ValueId x, uint32_t taps, kit::Function function, bool biased) {
+  const auto channels = static_cast<uint32_t>(program.value(x).width());
+  return program.add(kit::Node{kit::op::CausalConv{function},
+                               {x, matrix("f32", channels, taps), biased ? bias(channels) : kit::none},
+                               {},
+                               cache({kit::CacheKind::slot, "f32", 0, 1, taps - 1, channels}),
+                               exact});
+}
+
+ValueId TestModel::delta(const kit::op::GatedDelta& op, ValueId x, ValueId gates) {
+  const auto value_size = static_cast<uint32_t>((program.value(x).width() - 2 * op.key_heads * op.key_size) / op.heads);
+  std::vector<float> rates(op.heads);
+  for (size_t head = 0; head < rates.size(); ++head)
+    rates[head] = -0.004F * std::pow(12.0F, static_cast<float>(head % 4));
+  return program.add(kit::Node{op,
+                               {x, gates, vector(rates), bias(op.heads)},
+                               {},
+                               cache({kit::CacheKind::slot, "f32", 0, op.heads, op.key_size, value_size}),
+                               exact});
 }
 
 std::vector<float> TestModel::decoded(const kit::RowRange& rows) const {

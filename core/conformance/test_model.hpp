@@ -26,6 +26,8 @@ class TestModel final : public kit::Weights {
 
   /// Random weights that keep a product's magnitude, unless a deviation is given.
   kit::ValueId matrix(const std::string& encoding, size_t rows, size_t width, float deviation = 0);
+  /// A matrix for each expert, or with a width of 0 a bias.
+  kit::ValueId stack(const std::string& encoding, size_t experts, size_t rows, size_t width);
   kit::ValueId vector(const std::vector<float>& elements);
   kit::ValueId norm_weight(size_t width) { return vector(generator_.bells(width, 0.25F, 1)); }
   kit::ValueId bias(size_t width) { return vector(generator_.bells(width, 0.5F)); }
@@ -36,6 +38,21 @@ class TestModel final : public kit::Weights {
   kit::ValueId norm(kit::ValueId x, bool centred);
   uint32_t cache(const kit::Cache& cache);
   kit::ValueId attention(const kit::op::Attention& op, std::vector<kit::ValueId> inputs, uint32_t cache);
+
+  struct Experts {
+    std::string encoding;
+    std::string down_encoding;
+    uint32_t count = 0;
+    uint32_t hidden = 0;
+    bool biased = false;
+    kit::op::MoeFfn op = {};
+  };
+  /// `routes` are the ids and the weights.
+  kit::ValueId experts(kit::ValueId x, const std::vector<kit::ValueId>& routes, const Experts& experts);
+  /// With a cache of its own, as has the next.
+  kit::ValueId convolution(kit::ValueId x, uint32_t taps, kit::Function function, bool biased = false);
+  /// Its heads forget at rates from very slow to very fast.
+  kit::ValueId delta(const kit::op::GatedDelta& op, kit::ValueId x, kit::ValueId gates);
 
   /// A constant as f32.
   std::vector<float> decoded(const kit::RowRange& rows) const;

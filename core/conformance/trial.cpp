@@ -48,7 +48,9 @@ Trial::Trial(Session& session, TestModel& model, const kit::Limits& limits)
   require_support(session, model.model);
   const kit::Plan plan = session.target.backend.plan(model.model, limits);
   for (const kit::Cache& cache : model.model.caches) {
-    if (plan.page_bytes.at(cache.pool) == 0) fail_case("the plan gives a page no bytes");
+    const bool paged = cache.kind == kit::CacheKind::paged;
+    if (paged && plan.page_bytes.at(cache.pool) == 0) fail_case("the plan gives a page no bytes");
+    if (!paged && plan.slot_bytes == 0) fail_case("the plan gives a slot no bytes");
   }
   executor_ = session.target.backend.load(model.model, limits, model);
   oracle_.emplace(model.model, limits, model);
@@ -87,7 +89,9 @@ void Trial::submit(const kit::Step& step, bool compared) {
 
 std::string Trial::describe_output(const kit::Step& step, size_t output) const {
   const kit::Program& program = model_.model.programs[step.program];
-  const auto writes_it = [&](const kit::Node& node) { return node.outputs[0] == program.outputs[output]; };
+  const auto writes_it = [&](const kit::Node& node) {
+    return std::ranges::count(node.outputs, program.outputs[output]) != 0;
+  };
   const kit::Node& node = *std::find_if(program.nodes.begin(), program.nodes.end(), writes_it);
   std::vector<std::string> sequences;
   sequences.reserve(step.sequences.size());
@@ -120,6 +124,7 @@ Trial::Result Trial::wait() {
     }
     std::vector<float>& output = result.outputs.emplace_back(buffers[i].size() / sizeof(float));
     std::copy(buffers[i].begin(), buffers[i].end(), reinterpret_cast<std::byte*>(output.data()));
+    make_comparable(program.values[program.outputs[i]], output);
     if (pending.expected.empty()) continue;
     if (const auto fault = pending.expected[i].fault_in(output)) fail_case(describe_output(step, i) + ": " + *fault);
   }

@@ -24,6 +24,9 @@ class PlantedExecutor final : public Executor {
     if (fault_ == "no-top-p" && step.sampling) {
       for (SamplingRow& row : step.sampling->rows) row.top_p = 1;
     }
+    if (fault_ == "lost-source") {
+      for (Sequence& sequence : step.sequences) sequence.source_slot = none;
+    }
     inner_->submit(step);
   }
 
@@ -52,6 +55,10 @@ std::vector<float> rounded_activations(const Tensor& x) {
   return rounded;
 }
 
+void round_to_f16(const Tensor& x) {
+  for (float& number : Span<float>(x.floats(), x.rows * x.width)) number = from_f16(to_f16(number));
+}
+
 class PlantedBackend final : public ReferenceBackend {
  public:
   explicit PlantedBackend(std::string fault) : fault_(std::move(fault)) {}
@@ -62,6 +69,7 @@ class PlantedBackend final : public ReferenceBackend {
   }
 
   std::unique_ptr<Executor> load(const Model& given, const Limits& limits, Weights& weights) override {
+    caches_ = given.caches;
     Model model = given;
     for (Node& node : model.programs[0].nodes) {
       auto* unary = std::get_if<op::Unary>(&node.op);
@@ -70,15 +78,30 @@ class PlantedBackend final : public ReferenceBackend {
         unary->function = Function::gelu_tanh;
       }
       if (fault_ == "short-window" && attention != nullptr && attention->window > 1) --attention->window;
+      auto* delta = std::get_if<op::GatedDelta>(&node.op);
+      auto* experts = std::get_if<op::MoeFfn>(&node.op);
+      auto* route = std::get_if<op::MoeRoute>(&node.op);
+      if (fault_ == "untiled" && delta != nullptr) delta->tiled = false;
+      if (fault_ == "wrong-scale" && delta != nullptr) delta->scale *= 1.01F;
+      if (fault_ == "no-limit" && experts != nullptr) experts->limit = 0;
+      if (fault_ == "not-normalised" && route != nullptr) route->normalise = false;
     }
     return std::make_unique<PlantedExecutor>(ReferenceBackend::load(model, limits, weights), fault_);
   }
 
   bool run(const Call& call) override {
-    if (fault_ == "rounding" && !call.node.exact && std::holds_alternative<op::Attention>(call.node.op)) {
-      for (size_t input = 0; input < 3; ++input) {
-        const Tensor x = call.input(input);
-        for (float& number : Span<float>(x.floats(), x.rows * x.width)) number = from_f16(to_f16(number));
+    if (fault_ == "rounding" && !call.node.exact) {
+      if (std::holds_alternative<op::Attention>(call.node.op)) round_attention(call);
+      if (std::holds_alternative<op::CausalConv>(call.node.op) ||
+          std::holds_alternative<op::GatedDelta>(call.node.op)) {
+        round_to_f16(call.inputs[0]);
+      }
+      if (std::holds_alternative<op::MoeFfn>(call.node.op)) {
+        std::vector<float> activations = rounded_activations(call.inputs[0]);
+        Call rounded = call;
+        rounded.inputs[0].data = activations.data();
+        run_reference(rounded);
+        return true;
       }
     }
     if (fault_.empty() || !std::holds_alternative<op::Linear>(call.node.op)) return false;
@@ -89,6 +112,16 @@ class PlantedBackend final : public ReferenceBackend {
   bool samples() const override { return true; }
 
  private:
+  void round_attention(const Call& call) const {
+    for (size_t input = 0; input < 3; ++input) round_to_f16(call.input(input));
+    if (call.node.cache == none || caches_[call.node.cache].element != "q8") return;
+    for (Tensor heads : {call.input(1), call.input(2)}) {
+      heads.rows *= caches_[call.node.cache].heads;
+      heads.width /= caches_[call.node.cache].heads;
+      std::copy_n(rounded_activations(heads).begin(), heads.rows * heads.width, heads.floats());
+    }
+  }
+
   void run_linear(Call call) const {
     Tensor& weight = call.inputs[1];
     std::vector<float> weights(weight.rows * weight.width);
@@ -108,6 +141,7 @@ class PlantedBackend final : public ReferenceBackend {
   }
 
   std::string fault_;
+  std::vector<Cache> caches_;
 };
 
 Plugin describe_plugin() {
