@@ -82,7 +82,7 @@ Variances RecurrenceErrors::of_delta(const kit::Call& call, const std::vector<Va
   // An element whose samples all came out small is covered by the mean of its head.
   const size_t value_size = call.output.width / std::get<kit::op::GatedDelta>(call.node.op).heads;
   for (size_t first = 0; first < result.size(); first += value_size) {
-    float mean = 0;
+    float mean = squared(0x1p-24F);  // f16 has no digits below
     for (size_t i = first; i < first + value_size; ++i) mean += result[i] / static_cast<float>(value_size);
     for (size_t i = first; i < first + value_size; ++i) result[i] += mean;
   }
