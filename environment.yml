@@ -20,7 +20,7 @@ dependencies:
   - openssl
   - pcre2
   - simdjson
-  - spdlog
+  - spdlog>=1.12 # earlier builds do not say which fmt they need
   - tomlplusplus
   - xxhash
   - shaderc
