@@ -43,17 +43,20 @@ size_t temporary_pages(const kit::Counts& counts) { return counts.tokens / tempo
 
 class AttentionRun {
  public:
-  AttentionRun(const kit::AttentionBlock& block, const Frame& frame, const Workspace& workspace,
-               std::span<const KvCache> caches, RotationTables& rotations)
+  AttentionRun(const kit::AttentionBlock& block, const Frame& frame, const Workspace& workspace, const KvCache* cache,
+               RotationTables& rotations)
       : block_(block),
         frame_(frame),
         kernels_(frame.kernels),
         workspace_(workspace),
         shape_(block, kernels_),
-        cache_(block.cache == kit::none ? temporary_cache(block, kernels_) : caches[block.cache]),
+        cache_(cache == nullptr ? temporary_cache(block, kernels_) : *cache),
         queries_(block.query, block.key_size, frame, rotations),
         split_results_(reinterpret_cast<float*>(workspace.shared)) {
-    if (block.key.input != kit::none) keys_.emplace(block.key, block.key_size, frame, rotations);
+    if (block.key.input != kit::none) {
+      keys_.emplace(block.key, block.key_size, frame, rotations);
+      values_.emplace(kit::HeadInput{block.value, block.value_norm}, block.value_size, frame, rotations);
+    }
     if (block.cache == kit::none) {
       temporary_table_.resize(temporary_pages(frame.counts));
       std::iota(temporary_table_.begin(), temporary_table_.end(), 0);
@@ -150,13 +153,13 @@ class AttentionRun {
 
   void append(const Piece& piece, size_t head, float* memory) const {
     if (piece.split != 0) return;
-    float* spare = memory + block_.key_size;
-    const float* values = frame_.floats(block_.value);
+    float* spare = memory + std::max(block_.key_size, block_.value_size);
     for (size_t token = piece.tokens.begin, row = piece.first_row; token < piece.tokens.end; ++token, ++row) {
       const KvCache::Slot slot = {head, piece.pages[token / cache_.page_size()], token % cache_.page_size()};
       keys_->read(row, head, memory);
       cache_.store_key(slot, memory, spare);
-      cache_.store_value(slot, values + (row * block_.op.kv_heads + head) * block_.value_size, spare);
+      values_->read(row, head, memory);
+      cache_.store_value(slot, memory, spare);
     }
   }
 
@@ -166,8 +169,7 @@ class AttentionRun {
       queries_.read(piece.first_row + query / shape_.group, head * shape_.group + query % shape_.group, spare);
       for (size_t first = 0, slot = query; first < block_.key_size; first += float_slab, slot += count) {
         const size_t elements = std::min(float_slab, block_.key_size - first);
-        std::fill_n(queries + slot * float_stride, elements, 0.0F);
-        kernels_.add_scaled(spare + first, block_.op.scale, elements, queries + slot * float_stride);
+        kernels_.identity(spare + first, elements, {1, block_.op.scale}, queries + slot * float_stride);
       }
     }
   }
@@ -202,28 +204,26 @@ class AttentionRun {
                         std::min(piece.keys.end - origin, cache_.page_size())};
     const Range scored = {keys.begin / strip * strip, round_up(keys.end, strip)};
 
-    for (size_t query = 0; query < count; ++query) {
-      std::fill_n(scores + query * float_stride + scored.begin, scored.end - scored.begin, 0.0F);
-    }
     for (slot.token = scored.begin; slot.token < scored.end; slot.token += strip) {
       for (size_t first = 0; first < block_.key_size; first += float_slab) {
         multiply({cache_.keys(slot, first), bytes(queries + first / float_slab * count * float_stride),
-                  std::min(float_slab, block_.key_size - first), count, scores + slot.token, float_stride});
+                  std::min(float_slab, block_.key_size - first), count, scores + slot.token, float_stride, first == 0});
       }
     }
 
     const auto in_page = [&](size_t key) { return std::clamp(key, origin + keys.begin, origin + keys.end) - origin; };
-    for (size_t token = piece.tokens.begin, query = 0; token < piece.tokens.end; ++token) {
+    for (size_t token = piece.tokens.begin, query = 0; token < piece.tokens.end; ++token, query += shape_.group) {
       const Range visible = visible_keys(token, piece.length);
-      for (size_t i = 0; i < shape_.group; ++i, ++query) {
-        kernels_.softmax_step({scores + query * float_stride,
-                               scored,
-                               {in_page(visible.begin), in_page(visible.end)},
-                               block_.op.soft_cap,
-                               result.states + query,
-                               result.outputs + query * shape_.output_size,
-                               shape_.output_size});
-      }
+      kernels_.softmax_steps({shape_.group,
+                              scores + query * float_stride,
+                              scored,
+                              {in_page(visible.begin), in_page(visible.end)},
+                              block_.op.soft_cap,
+                              result.states + query,
+                              result.outputs + query * shape_.output_size,
+                              shape_.output_size,
+                              cache_.key_scales(slot),
+                              cache_.value_scales(slot)});
     }
 
     slot.token = keys.begin;
@@ -279,6 +279,7 @@ class AttentionRun {
   KvCache cache_;
   HeadReader queries_;
   std::optional<HeadReader> keys_;
+  std::optional<HeadReader> values_;
   float* split_results_;
   std::vector<uint32_t> temporary_table_;
   std::vector<Piece> pieces_;
@@ -291,7 +292,7 @@ WorkspaceSize attention_workspace(const kit::AttentionBlock& block, const kit::L
   const Shape shape(block, kernels);
   const size_t results = size_t{limits.counts.sequences} * block.op.kv_heads * most_splits;
   const size_t floats = (1 + divide_up(block.key_size, float_slab)) * shape.queries * float_stride +
-                        shape.result_floats(shape.queries) + 2 * size_t{block.key_size};
+                        shape.result_floats(shape.queries) + 2 * size_t{std::max(block.key_size, block.value_size)};
   WorkspaceSize size = {results * shape.result_floats(shape.group) * sizeof(float), floats * sizeof(float)};
   if (block.cache == kit::none) {
     size.shared += temporary_pages(limits.counts) * temporary_cache(block, kernels).page_bytes();
@@ -300,8 +301,8 @@ WorkspaceSize attention_workspace(const kit::AttentionBlock& block, const kit::L
 }
 
 void run_attention(const kit::AttentionBlock& block, const Frame& frame, const Workspace& workspace,
-                   std::span<const KvCache> caches, RotationTables& rotations) {
-  if (frame.counts.tokens != 0) AttentionRun(block, frame, workspace, caches, rotations).run();
+                   const KvCache* cache, RotationTables& rotations) {
+  if (frame.counts.tokens != 0) AttentionRun(block, frame, workspace, cache, rotations).run();
 }
 
 }  // namespace engine::cpu

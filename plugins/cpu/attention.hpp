@@ -2,8 +2,6 @@
 // each page of its cache. A lone token's keys are split between jobs, whose results are then merged.
 #pragma once
 
-#include <span>
-
 #include "frame.hpp"
 #include "head_input.hpp"
 #include "kv_cache.hpp"
@@ -12,7 +10,8 @@ namespace engine::cpu {
 
 WorkspaceSize attention_workspace(const kit::AttentionBlock& block, const kit::Limits& limits, const Kernels& kernels);
 
+/// `cache` is null if the block has none.
 void run_attention(const kit::AttentionBlock& block, const Frame& frame, const Workspace& workspace,
-                   std::span<const KvCache> caches, RotationTables& rotations);
+                   const KvCache* cache, RotationTables& rotations);
 
 }  // namespace engine::cpu

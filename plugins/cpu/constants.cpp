@@ -10,12 +10,6 @@ constexpr size_t slice_bytes = 2 << 20;
 
 }  // namespace
 
-std::optional<size_t> matrix_input(const kit::Node& node) {
-  if (std::holds_alternative<kit::op::Linear>(node.op)) return 1;
-  if (std::holds_alternative<kit::op::Embed>(node.op)) return 0;
-  return std::nullopt;
-}
-
 Constants::Constants(const kit::Model& model, const Kernels& kernels) : entries_(model.constants.size()) {
   const auto use = [&](const kit::Program& program, kit::ValueId value, bool as_matrix) {
     const uint32_t index = value == kit::none ? kit::none : program.values[value].constant;
@@ -29,7 +23,7 @@ Constants::Constants(const kit::Model& model, const Kernels& kernels) : entries_
   };
   for (const kit::Program& program : model.programs) {
     for (const kit::Node& node : program.nodes) {
-      for (size_t i = 0; i < node.inputs.size(); ++i) use(program, node.inputs[i], matrix_input(node) == i);
+      for (size_t i = 0; i < node.inputs.size(); ++i) use(program, node.inputs[i], node.reads_matrix(i));
     }
     for (const kit::ValueId output : program.outputs) use(program, output, false);
   }
@@ -47,10 +41,12 @@ void Constants::load(const kit::Model& model, kit::Weights& weights, ThreadPool&
     PackedMatrix& matrix = *entry.matrix;
     matrix.place(next);
     next += matrix.bytes();
-    total += matrix.rows() * matrix.row_bytes();
+    total += matrix.experts() * matrix.rows() * matrix.row_bytes();
     const size_t step = round_up(divide_up(slice_bytes, matrix.row_bytes()), band_rows);
-    for (size_t row = 0; row < matrix.rows(); row += step) {
-      slices.push_back({index, row, std::min(step, matrix.rows() - row)});
+    for (size_t first = 0; first < matrix.experts() * matrix.rows(); first += matrix.rows()) {
+      for (size_t row = 0; row < matrix.rows(); row += step) {
+        slices.push_back({index, first + row, std::min(step, matrix.rows() - row)});
+      }
     }
   }
 
@@ -59,7 +55,8 @@ void Constants::load(const kit::Model& model, kit::Weights& weights, ThreadPool&
     if (thread == 0) host.progress("loading weights", done, total);
     const kit::RowRange& slice = slices[index];
     const PackedMatrix& packed = matrix(slice.constant);
-    packed.pack({slice.first, slice.first + slice.count}, kit::HeldRows(weights, slice).data());
+    const size_t row = slice.first % packed.rows();
+    packed.expert(slice.first / packed.rows()).pack({row, row + slice.count}, kit::HeldRows(weights, slice).data());
     done += slice.count * packed.row_bytes();
   });
   host.progress("loading weights", total, total);

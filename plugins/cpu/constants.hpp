@@ -10,10 +10,7 @@
 
 namespace engine::cpu {
 
-/// Which of a node's inputs is a weight matrix, if any.
-std::optional<size_t> matrix_input(const kit::Node& node);
-
-/// The model's constants in memory: packed where a linear or an embed reads them, once for both, and otherwise in f32.
+/// The model's constants in memory: packed, once, where they are read as a matrix, and otherwise in f32.
 class Constants {
  public:
   /// Only lays them out.

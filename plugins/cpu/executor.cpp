@@ -4,52 +4,67 @@
 #include <engine/kit/error.hpp>
 
 #include "attention.hpp"
+#include "experts.hpp"
 #include "lone_nodes.hpp"
 #include "projection.hpp"
 
 namespace engine::cpu {
+namespace {
+
+constexpr kit::Patterns patterns = {.norm_blocks = true, .expert_blocks = true, .value_norms = true, .factors = true};
+
+WorkspaceSize workspace_of(const kit::Task& task, const Outline& outline, const kit::Limits& limits) {
+  if (const auto* projection = std::get_if<kit::Projection>(&task.work))
+    return projection_workspace(*projection, outline);
+  if (const auto* experts = std::get_if<kit::ExpertBlock>(&task.work)) return experts_workspace(*experts, outline);
+  if (const auto* norm = std::get_if<kit::NormBlock>(&task.work))
+    return {0, outline.width(norm->input) * sizeof(float)};
+  if (const auto* attention = std::get_if<kit::AttentionBlock>(&task.work)) {
+    return attention_workspace(*attention, limits, outline.kernels);
+  }
+  const auto& node = std::get<kit::Node>(task.work);
+  return node.cache == kit::none ? WorkspaceSize{} : recurrent_workspace(node, outline);
+}
+
+}  // namespace
 
 Executor::Executor(kit::Model model, const kit::Limits& limits, const Kernels& kernels, unsigned threads)
-    : model_(std::move(model)), kernels_(kernels), threads_(threads), constants_(model_, kernels), slots_(model_) {
+    : model_(std::move(model)), kernels_(kernels), threads_(threads), constants_(model_, kernels) {
   for (const kit::Program& program : model_.programs) add_schedule(program, limits);
-  for (kit::Cache& cache : model_.caches) {
+  for (uint32_t index = 0; index < model_.caches.size(); ++index) {
+    const kit::Cache& cache = model_.caches[index];
     if (cache.kind == kit::CacheKind::slot) {
-      // An empty one in no pool, so that the others keep their indices.
-      caches_.emplace_back(kit::Cache{.pool = kit::none}, limits.page_size, kernels);
+      slot_caches_.try_emplace(index, cache, kernels);
       continue;
     }
     if ((limits.page_size & page_sizes) == 0 || (limits.page_size & (limits.page_size - 1)) != 0) {
       throw kit::Error(ENGINE_REASON_INVALID_ARGUMENT,
                        "the CPU backend does not offer pages of " + std::to_string(limits.page_size) + " tokens");
     }
-    caches_.emplace_back(cache, limits.page_size, kernels);
+    paged_caches_.try_emplace(index, cache, limits.page_size, kernels);
   }
 }
 
 void Executor::add_schedule(const kit::Program& program, const kit::Limits& limits) {
-  Schedule& schedule = schedules_.emplace_back(Schedule{kit::fuse(program), {}});
+  Schedule& schedule = schedules_.emplace_back(Schedule{kit::fuse(program, patterns), {}});
   schedule.layout = kit::plan_scratch(program, schedule.tasks, limits.counts, cache_line_bytes);
   value_bytes_ = std::max(value_bytes_, round_up(schedule.layout.bytes, cache_line_bytes));
   for (const kit::Task& task : schedule.tasks) {
-    WorkspaceSize size;
-    if (const auto* projection = std::get_if<kit::Projection>(&task.work)) {
-      size = projection_workspace(*projection, program, limits.counts, constants_, kernels_);
-    } else if (const auto* attention = std::get_if<kit::AttentionBlock>(&task.work)) {
-      size = attention_workspace(*attention, limits, kernels_);
-      if (attention->exact && attention->cache != kit::none) model_.caches[attention->cache].element = "f32";
+    const auto* attention = std::get_if<kit::AttentionBlock>(&task.work);
+    if (attention != nullptr && attention->exact && attention->cache != kit::none) {
+      model_.caches[attention->cache].element = "f32";
     }
+    const WorkspaceSize size = workspace_of(task, {kernels_, constants_, program, limits.counts}, limits);
     workspace_size_ = {std::max(workspace_size_.shared, round_up(size.shared, cache_line_bytes)),
                        std::max(workspace_size_.each_thread, round_up(size.each_thread, cache_line_bytes))};
   }
 }
 
 kit::Plan Executor::plan() const {
-  kit::Plan plan = {
-      .weight_bytes = constants_.bytes(), .scratch_bytes = scratch_bytes(), .slot_bytes = slots_.slot_bytes()};
+  kit::Plan plan = {.weight_bytes = constants_.bytes(), .scratch_bytes = scratch_bytes()};
   plan.page_bytes.resize(model_.pool_count);
-  for (const KvCache& cache : caches_) {
-    if (cache.pool() != kit::none) plan.page_bytes[cache.pool()] += cache.page_bytes();
-  }
+  for (const auto& [index, cache] : paged_caches_) plan.page_bytes[cache.pool()] += cache.page_bytes();
+  for (const auto& [index, cache] : slot_caches_) plan.slot_bytes += cache.slot_bytes();
   return plan;
 }
 
@@ -60,9 +75,8 @@ void Executor::load(kit::Weights& weights, const kit::Host& host) {
 
 void Executor::reserve_state(const kit::StateSize& size) {
   cache_memory_.clear();
-  slots_.reserve(size.slots);
-  for (KvCache& cache : caches_) {
-    if (cache.pool() == kit::none) continue;
+  for (auto& [index, cache] : slot_caches_) cache.reserve(size.slots);
+  for (auto& [index, cache] : paged_caches_) {
     const size_t pages = size.pages[cache.pool()];
     cache.place(cache_memory_.emplace_back(pages * cache.page_bytes(), "the KV cache").data(), pages);
   }
@@ -73,15 +87,10 @@ std::vector<kit::Sample> Executor::wait(kit::Span<const kit::Span<std::byte>> ou
   queue_.pop_front();
   const kit::Program& program = model_.programs[step.program];
   const Schedule& schedule = schedules_[step.program];
-  const Frame frame = {kernels_, *pool_, constants_, program, schedule.layout, scratch_.data(), step, step.counts()};
+  const Frame frame = {{kernels_, constants_, program, step.counts()}, *pool_, schedule.layout, scratch_.data(), step};
   const auto bytes_of = [&](kit::ValueId value) { return reinterpret_cast<std::byte*>(frame.floats(value)); };
 
-  for (const kit::Copy& copy : step.copies) {
-    slots_.copy(copy);
-    for (const KvCache& cache : caches_) {
-      if (copy.pool != kit::none && cache.pool() == copy.pool) cache.copy_page(copy.source, copy.destination);
-    }
-  }
+  for (const kit::Copy& one : step.copies) copy(one);
   for (size_t i = 0; i < program.inputs.size(); ++i) {
     std::copy(step.inputs[i].begin(), step.inputs[i].end(), bytes_of(program.inputs[i]));
   }
@@ -93,16 +102,31 @@ std::vector<kit::Sample> Executor::wait(kit::Span<const kit::Span<std::byte>> ou
   return {};
 }
 
+void Executor::copy(const kit::Copy& copy) const {
+  for (const auto& [index, cache] : slot_caches_) {
+    if (copy.pool == kit::none) cache.copy_slot(copy.source, copy.destination);
+  }
+  for (const auto& [index, cache] : paged_caches_) {
+    if (copy.pool == cache.pool()) cache.copy_page(copy.source, copy.destination);
+  }
+}
+
 void Executor::run(const kit::Task& task, const Frame& frame) {
   std::byte* shared = scratch_.data() + value_bytes_;
   const Workspace workspace = {shared, shared + workspace_size_.shared, workspace_size_.each_thread};
   if (const auto* projection = std::get_if<kit::Projection>(&task.work)) {
     run_projection(*projection, frame, workspace);
   } else if (const auto* attention = std::get_if<kit::AttentionBlock>(&task.work)) {
-    run_attention(*attention, frame, workspace, caches_, rotations_);
+    const KvCache* cache = attention->cache == kit::none ? nullptr : &paged_caches_.at(attention->cache);
+    run_attention(*attention, frame, workspace, cache, rotations_);
+  } else if (const auto* experts = std::get_if<kit::ExpertBlock>(&task.work)) {
+    run_experts(*experts, frame, workspace);
+  } else if (const auto* norm = std::get_if<kit::NormBlock>(&task.work)) {
+    run_norm_block(*norm, frame, workspace);
+  } else if (const auto& node = std::get<kit::Node>(task.work); node.cache != kit::none) {
+    run_recurrent(node, frame, workspace, slot_caches_.at(node.cache));
   } else {
-    const auto& node = std::get<kit::Node>(task.work);
-    run_lone_node(node, frame, slots_.slots(node.cache));
+    run_lone_node(node, frame);
   }
 }
 

@@ -2,13 +2,14 @@
 
 #include <deque>
 #include <engine/kit/backend.hpp>
-#include <engine/kit/reference.hpp>
 #include <engine/kit/timing.hpp>
+#include <map>
 #include <vector>
 
 #include "frame.hpp"
 #include "head_input.hpp"
 #include "kv_cache.hpp"
+#include "recurrent.hpp"
 
 namespace engine::cpu {
 
@@ -44,15 +45,16 @@ class Executor : public kit::Executor {
   size_t scratch_bytes() const {
     return value_bytes_ + workspace_size_.shared + threads_ * workspace_size_.each_thread;
   }
+  void copy(const kit::Copy& copy) const;
   void run(const kit::Task& task, const Frame& frame);
 
   kit::Model model_;
   const Kernels& kernels_;
   unsigned threads_;
   Constants constants_;
-  kit::SlotStore slots_;
   std::vector<Schedule> schedules_;
-  std::vector<KvCache> caches_;
+  std::map<uint32_t, KvCache> paged_caches_;  ///< both by the model's index
+  std::map<uint32_t, SlotCache> slot_caches_;
   size_t value_bytes_ = 0;
   WorkspaceSize workspace_size_;
 

@@ -9,19 +9,24 @@
 
 namespace engine::cpu {
 
-/// What a task sees of the step that it runs in.
-struct Frame {
+/// The shapes of a program's values: in one step, or at most.
+struct Outline {
   const Kernels& kernels;
-  ThreadPool& pool;
   Constants& constants;
   const kit::Program& program;
-  const kit::ScratchLayout& layout;
-  std::byte* scratch;
-  const kit::Step& step;
   kit::Counts counts;
 
   size_t rows(kit::ValueId value) const { return program.values[value].rows(counts); }
   size_t width(kit::ValueId value) const { return program.values[value].width(); }
+  const PackedMatrix& matrix(kit::ValueId value) const { return constants.matrix(program.values[value].constant); }
+};
+
+/// What a task sees of the step that it runs in.
+struct Frame : Outline {
+  ThreadPool& pool;
+  const kit::ScratchLayout& layout;
+  std::byte* scratch;
+  const kit::Step& step;
 
   /// Null for `none`.
   float* floats(kit::ValueId value) const {
@@ -31,10 +36,18 @@ struct Frame {
                                  : constants.floats(constant);
   }
   const int32_t* integers(kit::ValueId value) const { return reinterpret_cast<const int32_t*>(floats(value)); }
-  const PackedMatrix& matrix(kit::ValueId value) const { return constants.matrix(program.values[value].constant); }
 
   RowNorm row_norm(const kit::Norm& norm) const {
     return {norm.centred, norm.epsilon, floats(norm.weight), floats(norm.bias)};
+  }
+
+  /// A row of a value, which goes through `spare` if there is a norm.
+  const float* normalised_row(kit::ValueId value, size_t row, const std::optional<kit::Norm>& norm,
+                              float* spare) const {
+    const float* x = floats(value) + row * width(value);
+    if (!norm) return x;
+    kernels.normalise(x, width(value), row_norm(*norm), spare);
+    return spare;
   }
 };
 

@@ -52,16 +52,7 @@ void HeadReader::read(size_t token, size_t head, float* out) const {
   } else {
     std::copy_n(x, head_size_, out);
   }
-  const float* cosines = rotations_ + token * 2 * pairs_;
-  const float* sines = cosines + pairs_;
-  const size_t step = interleaved_ ? 2 : 1;
-  const size_t partner = interleaved_ ? 1 : pairs_;
-  for (size_t pair = 0; pair < pairs_; ++pair, out += step) {
-    const float first = out[0];
-    const float second = out[partner];
-    out[0] = first * cosines[pair] - second * sines[pair];
-    out[partner] = first * sines[pair] + second * cosines[pair];
-  }
+  if (pairs_ != 0) kernels_.rotate(out, pairs_, interleaved_, rotations_ + token * 2 * pairs_);
 }
 
 }  // namespace engine::cpu

@@ -18,18 +18,20 @@ void scatter(const std::byte* elements, size_t count, std::byte* out, size_t str
 KvCache::KvCache(const kit::Cache& shape, size_t page_size, const Kernels& kernels)
     : kernels_(&kernels),
       strip_rows_(kernels.strip_rows),
-      element_bytes_(shape.element == "f32" ? 4 : 2),
+      format_(shape.element == "f32"  ? FloatFormat::f32
+              : shape.element == "q8" ? FloatFormat::i8
+                                      : FloatFormat::f16),
+      element_bytes_(format_ == FloatFormat::f32   ? 4
+                     : format_ == FloatFormat::f16 ? 2
+                                                   : 1),
       pool_(shape.pool),
       heads_(shape.heads),
       key_size_(shape.key_size),
       value_size_(shape.value_size),
       padded_value_size_(round_up(value_size_, strip_rows_)),
       page_size_(page_size),
-      head_page_bytes_((key_size_ + padded_value_size_) * page_size * element_bytes_) {}
-
-const ProductKernels& KvCache::kernels() const {
-  return kernels_->floats[static_cast<size_t>(element_bytes_ == 2 ? FloatFormat::f16 : FloatFormat::f32)];
-}
+      element_page_bytes_((key_size_ + padded_value_size_) * page_size * element_bytes_),
+      head_page_bytes_(element_page_bytes_ + (format_ == FloatFormat::i8 ? 2 * page_size * sizeof(float) : 0)) {}
 
 void KvCache::place(std::byte* data, size_t pages) {
   data_ = data;
@@ -42,20 +44,25 @@ void KvCache::copy_page(size_t source, size_t destination) const {
   }
 }
 
-const std::byte* KvCache::as_elements(const float* x, size_t count, void* spare) const {
-  if (element_bytes_ == 4) return reinterpret_cast<const std::byte*>(x);
-  kernels_->to_f16(x, count, static_cast<uint16_t*>(spare));
+const std::byte* KvCache::as_elements(std::span<const float> x, void* spare, float* scales, size_t token) const {
+  if (format_ == FloatFormat::f32) return std::as_bytes(x).data();
+  if (format_ == FloatFormat::f16) {
+    kernels_->to_f16(x.data(), x.size(), static_cast<uint16_t*>(spare));
+  } else {
+    scales[token] = kernels_->to_i8(x.data(), x.size(), static_cast<int8_t*>(spare));
+  }
   return static_cast<const std::byte*>(spare);
 }
 
 void KvCache::store_key(const Slot& slot, const float* key, void* spare) const {
   const size_t row = slot.token % strip_rows_;
   std::byte* out = keys({slot.head, slot.page, slot.token - row}, 0).first + row * element_bytes_;
-  (element_bytes_ == 2 ? scatter<2> : scatter<4>)(as_elements(key, key_size_, spare), key_size_, out, strip_rows_);
+  const auto scatter_elements = element_bytes_ == 1 ? scatter<1> : element_bytes_ == 2 ? scatter<2> : scatter<4>;
+  scatter_elements(as_elements({key, key_size_}, spare, key_scales(slot), slot.token), key_size_, out, strip_rows_);
 }
 
 void KvCache::store_value(const Slot& slot, const float* value, void* spare) const {
-  const std::byte* elements = as_elements(value, value_size_, spare);
+  const std::byte* elements = as_elements({value, value_size_}, spare, value_scales(slot), slot.token);
   for (size_t first = 0; first < value_size_; first += strip_rows_) {
     std::memcpy(values(slot, first).first, elements + first * element_bytes_,
                 std::min(strip_rows_, value_size_ - first) * element_bytes_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <engine/kit/model.hpp>
+#include <span>
 
 #include "kernels/kernels.hpp"
 
@@ -8,7 +9,8 @@ namespace engine::cpu {
 
 /// The keys and values of one layer, as [head][page][keys, values], so that a head's consecutive pages are one stream.
 /// Both are strips of floating-point weights (layout.hpp): a key strip's rows are tokens, and a value strip's rows are
-/// elements. The two products of attention so use the kernels of a linear. A view: it does not own its memory.
+/// elements. The two products of attention so use the kernels of a linear. In 8 bits, a scale for each key and
+/// then for each value follows. A view: it does not own its memory.
 class KvCache {
  public:
   /// The page size is a multiple of the kernels' strip.
@@ -19,7 +21,7 @@ class KvCache {
   size_t pool() const { return pool_; }
   /// The value size, rounded up to whole strips.
   size_t padded_value_size() const { return padded_value_size_; }
-  const ProductKernels& kernels() const;
+  const ProductKernels& kernels() const { return kernels_->floats[static_cast<size_t>(format_)]; }
 
   /// `data` holds page_bytes() for each page.
   void place(std::byte* data, size_t pages);
@@ -46,15 +48,24 @@ class KvCache {
     return strip_at(slot, (key_size_ + element) * page_size_ + slot.token * strip_rows_);
   }
 
+  /// Null unless the cache is in 8 bits.
+  float* key_scales(const Slot& slot) const {
+    return format_ == FloatFormat::i8 ? reinterpret_cast<float*>(head_page(slot) + element_page_bytes_) : nullptr;
+  }
+  float* value_scales(const Slot& slot) const {
+    return format_ == FloatFormat::i8 ? key_scales(slot) + page_size_ : nullptr;
+  }
+
  private:
   std::byte* head_page(const Slot& slot) const { return data_ + (slot.head * pages_ + slot.page) * head_page_bytes_; }
   Strip strip_at(const Slot& slot, size_t offset) const {
     return plain_strip(head_page(slot) + offset * element_bytes_, strip_rows_ * element_bytes_);
   }
-  const std::byte* as_elements(const float* x, size_t count, void* spare) const;
+  const std::byte* as_elements(std::span<const float> x, void* spare, float* scales, size_t token) const;
 
   const Kernels* kernels_;
   size_t strip_rows_;
+  FloatFormat format_;
   size_t element_bytes_;
   size_t pool_;
   size_t heads_;
@@ -62,6 +73,7 @@ class KvCache {
   size_t value_size_;
   size_t padded_value_size_;
   size_t page_size_;
+  size_t element_page_bytes_;
   size_t head_page_bytes_;
   std::byte* data_ = nullptr;
   size_t pages_ = 0;

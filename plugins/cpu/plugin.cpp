@@ -25,8 +25,9 @@ class Backend : public kit::Backend {
   }
 
   kit::Verdict supports(const kit::Model& model, const kit::Program& program, const kit::Node& node) override {
-    if (const auto input = matrix_input(node)) {
-      const std::string& encoding = model.constants[program.values[node.inputs[*input]].constant].encoding;
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      if (!node.reads_matrix(input)) continue;
+      const std::string& encoding = model.constants[program.values[node.inputs[input]].constant].encoding;
       if (!PackedMatrix::can_pack(*kit::find_encoding(encoding))) {
         return {kit::Support::no, "there is no CPU kernel for " + encoding + " weights"};
       }
@@ -78,7 +79,8 @@ std::unique_ptr<kit::Backend> open(const kit::Host& host, const kit::Options& op
 
 kit::Plugin describe() {
   return {ENGINE_CPU_VERSION,
-          {{"tier", "The kernels to use: portable, avx2 or avx512. The default is the fastest that the machine runs."}},
+          {{"tier",
+            "The kernels to use: " + names_of(detect_tiers()) + ". The default is the fastest that the machine runs."}},
           list_devices,
           open};
 }

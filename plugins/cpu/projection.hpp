@@ -6,12 +6,8 @@
 
 namespace engine::cpu {
 
-WorkspaceSize projection_workspace(const kit::Projection& projection, const kit::Program& program,
-                                   const kit::Counts& most, const Constants& constants, const Kernels& kernels);
+WorkspaceSize projection_workspace(const kit::Projection& projection, const Outline& outline);
 
 void run_projection(const kit::Projection& projection, const Frame& frame, const Workspace& workspace);
-
-/// x = function(x)
-void activate(const Kernels& kernels, kit::Function function, float* x, size_t count);
 
 }  // namespace engine::cpu

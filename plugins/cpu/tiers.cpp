@@ -5,6 +5,9 @@
 
 #ifdef ENGINE_X86_TIERS
 #include <cpuid.h>
+#elif defined(ENGINE_ARM_TIERS)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
 #endif
 
 namespace engine::cpu {
@@ -12,11 +15,24 @@ namespace {
 
 void append(std::string& list, const std::string& item) { list += (list.empty() ? "" : ", ") + item; }
 
+/// The features that a tier needs and the machine lacks.
+struct Missing {
+  std::string list;
+
+  Missing need(unsigned long word, unsigned long bits, const char* feature) const {
+    Missing more = *this;
+    if ((word & bits) != bits) append(more.list, feature);
+    return more;
+  }
+};
+
 #ifdef ENGINE_X86_TIERS
 struct Identification {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 
-  explicit Identification(unsigned leaf) { __get_cpuid_count(leaf, 0, &eax, &ebx, &ecx, &edx); }
+  explicit Identification(unsigned leaf, unsigned subleaf = 0) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
 };
 
 /// XCR0: the registers that the operating system saves when it switches threads.
@@ -26,53 +42,74 @@ unsigned saved_registers(const Identification& basic) {
   return low;
 }
 
-void add_x86_tiers(std::vector<Tier>& tiers) {
+void add_own_tiers(std::vector<Tier>& tiers) {
+  static const Kernels avx2 = {avx2_floats, &avx2_integers};
+  static const Kernels avx_vnni = {avx2_floats, &avx_vnni_integers};
+  static const Kernels avx512 = {avx512_floats, &avx512_integers};
+  static const Kernels avx512_with_bf16 = {avx512_floats, &avx512_integers, &avx512_bf16};
+
   const Identification basic(1);
   const Identification extended(7);
+  const unsigned further = extended.eax >= 1 ? Identification(7, 1).eax : 0;
   const unsigned saved = saved_registers(basic);
-  std::string missing;
-  const auto need = [&](unsigned word, unsigned bits, const char* feature) {
-    if ((word & bits) != bits) append(missing, feature);
-  };
 
-  need(basic.ecx, bit_AVX, "AVX");
-  need(extended.ebx, bit_AVX2, "AVX2");
-  need(basic.ecx, bit_FMA, "FMA");
-  need(basic.ecx, bit_F16C, "F16C");
-  if (missing.empty()) need(saved, 0x06, "the operating system's support for AVX");
-  tiers.push_back({"avx2", &avx2_kernels, missing});
+  Missing narrow = Missing().need(basic.ecx, bit_AVX, "AVX").need(extended.ebx, bit_AVX2, "AVX2");
+  narrow = narrow.need(basic.ecx, bit_FMA, "FMA").need(basic.ecx, bit_F16C, "F16C");
+  if (narrow.list.empty()) narrow = narrow.need(saved, 0x06, "the operating system's support for AVX");
+  tiers.push_back({"avx2", &avx2, narrow.list});
+  tiers.push_back({"avx_vnni", &avx_vnni, narrow.need(further, bit_AVXVNNI, "AVX-VNNI").list});
 
-  need(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL, "AVX-512 F/BW/DQ/VL");
-  need(extended.ecx, bit_AVX512VNNI, "AVX-512 VNNI");
-  if (missing.empty()) need(saved, 0xE6, "the operating system's support for AVX-512");
-  tiers.push_back({"avx512", &avx512_kernels, missing});
+  Missing wide =
+      narrow.need(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL, "AVX-512 F/BW/DQ/VL");
+  wide = wide.need(extended.ecx, bit_AVX512VNNI, "AVX-512 VNNI");
+  if (wide.list.empty()) wide = wide.need(saved, 0xE6, "the operating system's support for AVX-512");
+  tiers.push_back({"avx512", &avx512, wide.list});
+  tiers.push_back({"avx512_bf16", &avx512_with_bf16, wide.need(further, bit_AVX512BF16, "AVX-512 BF16").list});
 }
+#elif defined(ENGINE_ARM_TIERS)
+void add_own_tiers(std::vector<Tier>& tiers) {
+  static const Kernels neon = {neon_floats, &neon_integers};
+  static const Kernels neon_dot = {neon_floats, &neon_dot_integers};
+  static const Kernels neon_i8mm = {neon_floats, &neon_i8mm_integers};
+
+  const Missing base = Missing().need(getauxval(AT_HWCAP), HWCAP_ASIMD, "NEON");
+  const Missing dot = base.need(getauxval(AT_HWCAP), HWCAP_ASIMDDP, "the dot product");
+  tiers.push_back({"neon", &neon, base.list});
+  tiers.push_back({"neon_dot", &neon_dot, dot.list});
+  tiers.push_back({"neon_i8mm", &neon_i8mm, dot.need(getauxval(AT_HWCAP2), HWCAP2_I8MM, "i8mm").list});
+}
+#else
+void add_own_tiers(std::vector<Tier>& /*tiers*/) {}
 #endif
 
 }  // namespace
 
 std::vector<Tier> detect_tiers() {
-  std::vector<Tier> tiers = {{"portable", &portable_kernels}};
-#ifdef ENGINE_X86_TIERS
-  add_x86_tiers(tiers);
-#endif
+  static const Kernels portable = {portable_floats, &portable_integers};
+  std::vector<Tier> tiers = {{"portable", &portable}};
+  add_own_tiers(tiers);
   return tiers;
+}
+
+std::string names_of(const std::vector<Tier>& tiers) {
+  std::string names;
+  for (const Tier& tier : tiers) append(names, tier.name);
+  return names;
 }
 
 Tier choose_tier(const std::vector<Tier>& tiers, const std::optional<std::string>& name) {
   const Tier& best = *std::find_if(tiers.rbegin(), tiers.rend(), [](const Tier& tier) { return tier.missing.empty(); });
   if (!name) return best;
 
-  std::string known;
   for (const Tier& tier : tiers) {
-    append(known, tier.name);
     if (tier.name != *name) continue;
     if (tier.missing.empty()) return tier;
     throw kit::Error(ENGINE_REASON_INVALID_OPTION,
                      "tier " + tier.name + " cannot run: this machine lacks " + tier.missing,
                      "Use tier=" + best.name + ", or leave the option out.");
   }
-  throw kit::Error(ENGINE_REASON_INVALID_OPTION, "there is no tier '" + *name + "'", "Use one of " + known + ".");
+  throw kit::Error(ENGINE_REASON_INVALID_OPTION, "there is no tier '" + *name + "'",
+                   "Use one of " + names_of(tiers) + ".");
 }
 
 }  // namespace engine::cpu

@@ -18,6 +18,9 @@ struct Tier {
 /// From the slowest to the fastest. The first one runs anywhere.
 std::vector<Tier> detect_tiers();
 
+/// As "portable, avx2".
+std::string names_of(const std::vector<Tier>& tiers);
+
 /// The named tier, or else the fastest that runs. Throws `invalid_option` if the named one is unknown or cannot run.
 Tier choose_tier(const std::vector<Tier>& tiers, const std::optional<std::string>& name);
 

@@ -36,7 +36,7 @@ void quantise(const float* activations, size_t columns, std::byte* prepared) {
     const float inverse = largest > 1e-30F ? 127 / largest : 0;
     ENGINE_UNROLL
     for (size_t i = 0; i < vectors; ++i) {
-      store_bytes(run->quants + i * lanes, as<Ints>(load<Floats>(x + i * lanes) * inverse + rounder));
+      store(run->quants + i * lanes, low_bytes(as<Ints>(load<Floats>(x + i * lanes) * inverse + rounder)));
     }
     run->scale = largest * (1.0F / 127);
   }
@@ -47,9 +47,10 @@ void quantise(const float* activations, size_t columns, std::byte* prepared) {
     const PairSums second = pair_sums(done->quants + 16);
     const PairSums both = {first.low + second.low, first.high + second.high};
     const PairSums leading = GroupSize == run_size ? both : first;
-    done->sum = done->scale * static_cast<float>(both.low + both.high);
+    done->sums[0] = done->scale * static_cast<float>(leading.low + leading.high);
+    if (GroupSize != run_size) done->sums[1] = done->scale * static_cast<float>(second.low + second.high);
     done->starts[0] = partial_of(-Centre * leading.low, -Centre * leading.high);
-    done->starts[1] = partial_of(-Centre * second.low, -Centre * second.high);
+    if (GroupSize != run_size) done->starts[1] = partial_of(-Centre * second.low, -Centre * second.high);
   }
 }
 

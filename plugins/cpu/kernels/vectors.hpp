@@ -22,6 +22,9 @@ using Floats = float __attribute__((vector_size(vector_bytes)));
 using Ints = int32_t __attribute__((vector_size(vector_bytes)));
 using Words = uint32_t __attribute__((vector_size(vector_bytes)));
 using Halves = uint16_t __attribute__((vector_size(vector_bytes / 2)));
+using Bytes = int8_t __attribute__((vector_size(lanes)));
+/// Sixteen bytes to look up, repeated to fill a vector.
+using Table = uint8_t __attribute__((vector_size(vector_bytes)));
 
 template <typename To, typename From>
 ENGINE_INLINE To as(From from) {
@@ -88,10 +91,14 @@ ENGINE_INLINE Floats exponential(Floats x) {
 /// bandwidth.
 constexpr size_t prefetch_distance = 16 * vector_bytes;
 
-template <size_t Bytes>
-ENGINE_INLINE void prefetch(const std::byte* first) {
+enum class Into { l1 = 3, l2 = 2 };
+
+template <size_t Count, Into Cache = Into::l1>
+ENGINE_INLINE void prefetch(const void* first) {
   ENGINE_UNROLL
-  for (size_t at = 0; at < Bytes; at += cache_line) __builtin_prefetch(first + at);
+  for (size_t at = 0; at < Count; at += cache_line) {
+    __builtin_prefetch(static_cast<const char*>(first) + at, 0, static_cast<int>(Cache));
+  }
 }
 
 }  // namespace

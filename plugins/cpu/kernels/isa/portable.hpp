@@ -1,4 +1,4 @@
-// Any processor: plain vector extensions, which become SSE2 or NEON. This file also says what every tier provides.
+// Any processor: plain vector extensions, which become SSE2 on x86-64. This file also says what every tier provides.
 #pragma once
 
 #include "kernels/vectors.hpp"
@@ -12,6 +12,8 @@ constexpr size_t float_tile_tokens = 4;
 
 /// Whether `dot` wants 8-bit weights as unsigned, like the narrower ones, or as signed.
 constexpr bool unsigned_bytes = false;
+/// Whether `dot` treats weights of any width alike.
+constexpr bool wide_partials = false;
 
 using Shorts = int16_t __attribute__((vector_size(vector_bytes)));
 using WrappingShorts = uint16_t __attribute__((vector_size(vector_bytes)));
@@ -27,24 +29,39 @@ ENGINE_INLINE int32_t partial_of(int32_t low, int32_t high) {
 }
 
 /// Adds the four products of bytes in each lane to a partial sum. Activations are within -127..127.
-template <unsigned Bits>
+template <bool Wide>
 ENGINE_INLINE Ints dot(Ints partial, Ints weights, Ints activations) {
   const Shorts pairs = even_bytes(weights) * even_bytes(activations) + odd_bytes(weights) * odd_bytes(activations);
-  if constexpr (Bits == 8) return partial + add_halves(as<Ints>(pairs));
+  if constexpr (Wide) return partial + add_halves(as<Ints>(pairs));
   return as<Ints>(as<WrappingShorts>(partial) + as<WrappingShorts>(pairs));
 }
 
-template <unsigned Bits>
-ENGINE_INLINE Ints total(Ints partial) {
-  return Bits == 8 ? partial : add_halves(partial);
+/// A group's scales, in the form in which `scaled` wants them.
+using Scale = Floats;
+ENGINE_INLINE Scale scale_of(Floats factor) { return factor; }
+
+/// The total of a partial sum, times the scale.
+template <bool Wide>
+ENGINE_INLINE Floats scaled(Ints partial, Scale scale) {
+  return to_floats(Wide ? partial : add_halves(partial)) * scale;
 }
 
-/// Stores the low byte of each lane.
-ENGINE_INLINE void store_bytes(int8_t* bytes, Ints values) {
-  using Bytes = int8_t __attribute__((vector_size(lanes)));
-  store(bytes, __builtin_convertvector(values, Bytes));
+ENGINE_INLINE Table table_of(const int8_t* levels) { return load<Table>(levels); }
+
+/// Replaces each byte, which is below 16, with that entry of the table.
+[[gnu::noinline]] inline Ints look_up(Table table, Words indices) {
+  auto bytes = as<Table>(indices);
+  ENGINE_UNROLL
+  for (size_t i = 0; i < vector_bytes; ++i) bytes[i] = table[bytes[i]];
+  return as<Ints>(bytes);
 }
 
+ENGINE_INLINE Bytes low_bytes(Ints values) { return __builtin_convertvector(values, Bytes); }
+
+ENGINE_INLINE Ints extend(Bytes bytes) { return __builtin_convertvector(bytes, Ints); }
+ENGINE_INLINE Words extend(Halves halves) { return __builtin_convertvector(halves, Words); }
+
+/// From f16.
 ENGINE_INLINE Floats widen(Halves halves) {
   const Words bits = __builtin_convertvector(halves, Words);
   const Words magnitude = (bits & 0x7FFF) << 13;
@@ -68,3 +85,5 @@ ENGINE_INLINE Halves narrow(Floats values) {
 
 }  // namespace
 }  // namespace engine::cpu
+
+#include "kernels/isa/word_by_word.hpp"
