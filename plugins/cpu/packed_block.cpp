@@ -35,6 +35,8 @@ Levels levels_of(const kit::Encoding& encoding) {
 
 }  // namespace
 
+size_t index_of(const IntegerFormat& format) { return &format - integer_formats; }
+
 const IntegerFormat* find_integer_format(const kit::Encoding& encoding) {
   if (encoding.unpack == nullptr) return nullptr;
   // Read as stored, iq3_s would take a gather for every four weights, which costs more than its smaller size saves.

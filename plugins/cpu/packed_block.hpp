@@ -9,6 +9,8 @@ namespace engine::cpu {
 
 /// Null if no kernel reads the encoding.
 const IntegerFormat* find_integer_format(const kit::Encoding& encoding);
+/// Its place in IntegerKernels.
+size_t index_of(const IntegerFormat& format);
 
 class PackedBlock {
  public:

@@ -59,7 +59,7 @@ PackedMatrix::PackedMatrix(const kit::Constant& constant, const Kernels& kernels
       stream_stride_(round_up(stream_bytes(experts_ * expert_weights_), cache_line_bytes) + stream_gap) {}
 
 const ProductKernels* PackedMatrix::kernels(bool exact) const {
-  if (is_integer()) return exact ? nullptr : &kernels_->integers->formats[integer_format_ - integer_formats];
+  if (is_integer()) return exact ? nullptr : &kernels_->integers->formats[index_of(*integer_format_)];
   if (float_format_ == FloatFormat::bf16 && !exact && kernels_->rounding_bf16 != nullptr)
     return kernels_->rounding_bf16;
   return &kernels_->floats[static_cast<size_t>(float_format_)];

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-TIERS = ["portable", "avx2", "avx512"]
+TIERS = ["portable", "avx2", "avx_vnni", "avx512", "avx512_bf16", "neon", "neon_dot", "neon_i8mm"]
 ONE_TOKEN = ("run", "demo", "--raw", "-p", "Once", "-n", 1)
 
 
@@ -32,6 +32,8 @@ def test_conformance_passes_natively(engine, tier):
     report = engine.json("conformance", *tier)
     assert (report["failed"], report["declined"]) == (0, 0)
     assert report["passed"] > 100
+    tuned = {"q2_k", "q3_k", "iq4_xs", "iq4_nl", "iq3_s", "mxfp4", "iq2_wide", "iq3_wide"}
+    assert not tuned & set(report["widened"])
 
 
 @pytest.mark.parametrize("step", [300, 1], ids=["prefill", "decode"])

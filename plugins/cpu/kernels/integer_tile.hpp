@@ -54,9 +54,9 @@ class Tile {
       }
       for_each_sum([&](size_t token, size_t vector) {
         const QuantisedRun& activation = activations[token * slab_runs];
-        Floats& sum = sums_[token][vector];
+        Floats sum = scaled<Kind.wide>(partials[token][vector], groups[group].scales[vector]);
         if constexpr (Kind.has_offset) sum += groups[group].offsets[vector] * activation.sums[group];
-        sum += scaled<Kind.wide>(partials[token][vector], groups[group].scales[vector]) * activation.scale;
+        sums_[token][vector] += sum * activation.scale;
       });
     }
   }

@@ -101,7 +101,7 @@ struct QuantisedRun {
   int8_t quants[run_size];
   float scale;
   // For each group of the weights:
-  float sums[2];      ///< of scale * quants, for their offsets
+  float sums[2];      ///< of the quants, for their offsets
   int32_t starts[2];  ///< the partial sum that cancels their centre
 };
 constexpr size_t slab_runs = integer_slab / run_size;

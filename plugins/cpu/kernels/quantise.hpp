@@ -47,8 +47,8 @@ void quantise(const float* activations, size_t columns, std::byte* prepared) {
     const PairSums second = pair_sums(done->quants + 16);
     const PairSums both = {first.low + second.low, first.high + second.high};
     const PairSums leading = GroupSize == run_size ? both : first;
-    done->sums[0] = done->scale * static_cast<float>(leading.low + leading.high);
-    if (GroupSize != run_size) done->sums[1] = done->scale * static_cast<float>(second.low + second.high);
+    done->sums[0] = static_cast<float>(leading.low + leading.high);
+    if (GroupSize != run_size) done->sums[1] = static_cast<float>(second.low + second.high);
     done->starts[0] = partial_of(-Centre * leading.low, -Centre * leading.high);
     if (GroupSize != run_size) done->starts[1] = partial_of(-Centre * second.low, -Centre * second.high);
   }

@@ -68,7 +68,8 @@ TEST_P(TierKernels, PackingKeepsEveryWeightInTheSizeOfTheFile) {
     for (size_t row = 0; row < rows; ++row) packed.matrix.decode(row, {0, width}, &decoded[row * width]);
     EXPECT_TRUE(decoded == packed.weights) << encoding.name;
     const PackedMatrix large({"w", std::string(encoding.name), {4096, 4096}}, *kernels_);
-    EXPECT_LT(large.bytes(), 4096 * encoding.row_bytes(4096) + 4096) << encoding.name;
+    const size_t row_bytes = kit::find_encoding(encoding.name == "iq3_s" ? "iq4_xs" : encoding.name)->row_bytes(4096);
+    EXPECT_LT(large.bytes(), 4096 * row_bytes + 4096) << encoding.name;
   }
 }
 
@@ -94,14 +95,14 @@ TEST_P(TierKernels, ProductsAreExactForActivationsThatFitEightBits) {
     std::vector<double> expected(most_tokens * rows);
     std::vector<double> tolerance(rows);
     for (size_t i = 0; i < rows * width; ++i) {
-      // Some 40 roundings of f32 on the way to each sum.
-      tolerance[i / width] += 40 * 0x1p-24 * 127 * std::abs(packed.weights[i]);
+      // Some 40 roundings of f32 on the way to each sum. Subnormal weights may count as zero.
+      tolerance[i / width] += 127 * (40 * 0x1p-24 * std::abs(packed.weights[i]) + 12 * 0x1p-127);
       for (size_t token = 0; token < most_tokens; ++token) {
         expected[token * rows + i / width] += double{packed.weights[i]} * x[token * width + i % width];
       }
     }
 
-    const ProductKernels& product = packed.matrix.kernels();
+    const ProductKernels& product = *packed.matrix.kernels(false);
     const Memory prepared(most_tokens * product.token_bytes, "a test");
     for (size_t token = 0; token < most_tokens; ++token) {
       product.prepare(&x[token * width], width, prepared.data() + token * product.token_bytes);
@@ -124,8 +125,9 @@ TEST_P(TierKernels, NonFiniteActivationsSurviveRounding) {
     std::vector<float> x(run_size, 1);
     x[7] = poison;
     std::vector<float> sums(kernels_->strip_rows);
-    packed.matrix.kernels().prepare(x.data(), run_size, prepared.data());
-    packed.matrix.kernels().multiply({packed.matrix.strip_at(0, 0), prepared.data(), run_size, 1, sums.data(), 0});
+    packed.matrix.kernels(false)->prepare(x.data(), run_size, prepared.data());
+    packed.matrix.kernels(false)->multiply(
+        {packed.matrix.strip_at(0, 0), prepared.data(), run_size, 1, sums.data(), 0});
     EXPECT_FALSE(std::isfinite(sums.back()));
   }
 }
