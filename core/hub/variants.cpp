@@ -20,9 +20,14 @@ constexpr std::array default_order{"Q4_K_M", "Q4_K_S", "Q4_0",        "Q4_1", "Q
                                    "Q6_K",   "Q8_0",   "SAFETENSORS", "BF16", "F16",    "FP16",   "F32"};
 
 // What a checkpoint needs beside its weights, where the repository has it.
-constexpr std::array companion_files{"config.json",           "generation_config.json",  "tokenizer.json",
-                                     "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-                                     "chat_template.json"};
+constexpr std::array companion_files{"config.json",
+                                     "generation_config.json",
+                                     "tokenizer.json",
+                                     "tokenizer_config.json",
+                                     "special_tokens_map.json",
+                                     "chat_template.jinja",
+                                     "chat_template.json",
+                                     "modules.json"};
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_separator(char letter) { return std::string_view("-._/ ").find(letter) != std::string_view::npos; }
@@ -91,6 +96,7 @@ std::optional<Variant> checkpoint_variant(const std::set<std::string>& files) {
   }
   for (const std::string& file : files) {
     if (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja")) variant.files.push_back(file);
+    if (file.ends_with("_Pooling/config.json")) variant.files.push_back(file);
   }
   variant.files.emplace_back(weights);
   return variant;

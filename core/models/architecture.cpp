@@ -8,69 +8,104 @@
 namespace engine::models {
 namespace {
 
-constexpr ModuleName llama_modules[] = {
-    {"token_embd", "embed_tokens"},
-    {"blk.#.attn_norm", "layers.#.input_layernorm"},
-    {"blk.#.attn_q", "layers.#.self_attn.q_proj"},
-    {"blk.#.attn_k", "layers.#.self_attn.k_proj"},
-    {"blk.#.attn_v", "layers.#.self_attn.v_proj"},
-    {"blk.#.attn_q_norm", "layers.#.self_attn.q_norm"},
-    {"blk.#.attn_k_norm", "layers.#.self_attn.k_norm"},
-    {"blk.#.attn_output", "layers.#.self_attn.o_proj"},
-    {"blk.#.ffn_norm", "layers.#.post_attention_layernorm"},
-    {"blk.#.ffn_gate", "layers.#.mlp.gate_proj"},
-    {"blk.#.ffn_up", "layers.#.mlp.up_proj"},
-    {"blk.#.ffn_down", "layers.#.mlp.down_proj"},
-    {"output_norm", "norm"},
-    {"output", "lm_head"},
-};
-constexpr std::string_view llama_buffers[] = {".rotary_emb.inv_freq"};
-constexpr Layout llama_layout{.prefix = "model.", .modules = llama_modules, .buffers = llama_buffers};
-
-constexpr ModuleName gpt2_modules[] = {
-    {"token_embd", "wte"},
-    {"position_embd", "wpe"},
-    {"blk.#.attn_norm", "h.#.ln_1"},
-    {"blk.#.attn_qkv", "h.#.attn.c_attn", true},
-    {"blk.#.attn_output", "h.#.attn.c_proj", true},
-    {"blk.#.ffn_norm", "h.#.ln_2"},
-    {"blk.#.ffn_up", "h.#.mlp.c_fc", true},
-    {"blk.#.ffn_down", "h.#.mlp.c_proj", true},
-    {"output_norm", "ln_f"},
-    {"output", "lm_head"},
-};
-constexpr std::string_view gpt2_buffers[] = {".attn.bias", ".attn.masked_bias"};
-constexpr Layout gpt2_layout{
-    .prefix = "transformer.", .modules = gpt2_modules, .buffers = gpt2_buffers, .tied_by_default = true};
+// The defaults are those of transformers' configuration classes, and for GGUF what the converter takes for granted.
+constexpr std::string_view qwen_defaults = R"({"sliding_window": 4096, "max_window_layers": 28})";
+constexpr std::string_view qwen35_defaults =
+    R"({"full_attention_interval": 4, "partial_rotary_factor": 0.25, "head_dim": 256})";
+constexpr std::string_view qwen35_gguf_defaults = R"({"full_attention_interval": 4})";
 
 // Of several with one GGUF name, the first reads those files.
 constexpr Architecture architectures[] = {
+    {.model_type = "bert",
+     .gguf_name = "bert",
+     .output = bert,
+     .layout = &bert_layout,
+     .json_defaults = R"({"layer_norm_eps": 1e-12})",
+     .activation = kit::Function::gelu,
+     .encoder = true},
+    {.model_type = "gemma3",
+     .gguf_name = "gemma3",
+     .output = gemma3,
+     .layout = &gemma3_layout,
+     .json_defaults = R"({"vocab_size": 262208, "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
+       "max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "query_pre_attn_scalar": 256, "sliding_window": 4096,
+       "sliding_window_pattern": 6, "rope_theta": 1e6, "rope_local_base_freq": 1e4, "tie_word_embeddings": true})",
+     .gguf_defaults = R"({"attention.sliding_window_pattern": 6})",
+     .activation = kit::Function::gelu_tanh,
+     .window_rule = WindowRule::by_type,
+     .local_rope = true},
+    {.model_type = "gemma4",
+     .gguf_name = "gemma4",
+     .output = gemma4,
+     .layout = &gemma4_layout,
+     .json_defaults = R"({"head_dim": 256, "global_head_dim": 512, "hidden_size_per_layer_input": 256,
+       "sliding_window": 512, "sliding_window_pattern": 6, "tie_word_embeddings": true, "rope_parameters": {
+       "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}})",
+     .activation = kit::Function::gelu_tanh,
+     .window_rule = WindowRule::by_type,
+     .experts = true,
+     .local_rope = true},
     {.model_type = "gpt2",
      .gguf_name = "gpt2",
-     .logits = gpt2,
+     .output = gpt2,
      .layout = &gpt2_layout,
+     .json_defaults = R"({"tie_word_embeddings": true})",
      .activation = kit::Function::gelu_tanh,
      .feed_forward_ratio = 4},
+    {.model_type = "gpt_oss",
+     .gguf_name = "gpt-oss",
+     .output = gpt_oss,
+     .layout = &gpt_oss_layout,
+     .json_defaults = R"({"head_dim": 64, "sliding_window": 128, "sliding_window_pattern": 2, "rope_theta": 150000,
+       "rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false, "original_max_position_embeddings": 4096}})",
+     .gguf_defaults = R"({"attention.sliding_window_pattern": 2, "rope.scaling.yarn_truncate": false})",
+     .window_rule = WindowRule::by_type,
+     .experts = true},
     {.model_type = "llama",
      .gguf_name = "llama",
-     .logits = llama,
+     .output = llama,
      .layout = &llama_layout,
      .gguf_interleaves_rope = true},
     {.model_type = "mistral",
      .gguf_name = "llama",
-     .logits = llama,
+     .output = llama,
      .layout = &llama_layout,
+     .json_defaults = R"({"sliding_window": 4096})",
      .window_rule = WindowRule::every_layer},
     {.model_type = "qwen2",
      .gguf_name = "qwen2",
-     .logits = llama,
+     .output = llama,
      .layout = &llama_layout,
-     .window_rule = WindowRule::if_enabled},
+     .json_defaults = qwen_defaults,
+     .window_rule = WindowRule::by_type_if_enabled},
     {.model_type = "qwen3",
      .gguf_name = "qwen3",
-     .logits = qwen3,
+     .output = qwen3,
      .layout = &llama_layout,
-     .window_rule = WindowRule::if_enabled},
+     .json_defaults = qwen_defaults,
+     .window_rule = WindowRule::by_type_if_enabled},
+    {.model_type = "qwen3_moe",
+     .gguf_name = "qwen3moe",
+     .output = qwen3,
+     .layout = &llama_layout,
+     .json_defaults = R"({"sliding_window": 4096, "norm_topk_prob": false})",
+     .window_rule = WindowRule::every_layer_if_enabled,
+     .experts = true},
+    {.model_type = "qwen3_5",
+     .gguf_name = "qwen35",
+     .output = qwen35,
+     .layout = &qwen35_layout,
+     .json_defaults = qwen35_defaults,
+     .gguf_defaults = qwen35_gguf_defaults,
+     .recurrent = true},
+    {.model_type = "qwen3_5_moe",
+     .gguf_name = "qwen35moe",
+     .output = qwen35,
+     .layout = &qwen35_layout,
+     .json_defaults = qwen35_defaults,
+     .gguf_defaults = qwen35_gguf_defaults,
+     .experts = true,
+     .recurrent = true},
 };
 
 }  // namespace
@@ -81,7 +116,7 @@ const Architecture& find_architecture(const ModelFiles& files) {
   std::vector<std::string_view> supported;
   for (const Architecture& architecture : architectures) {
     const std::string_view name = gguf ? architecture.gguf_name : architecture.model_type;
-    if (name == key.string()) return architecture;
+    if (name == key.string() || (!gguf && format("{}_text", name) == key.string())) return architecture;
     if (std::find(supported.begin(), supported.end(), name) == supported.end()) supported.push_back(name);
   }
   key.refuse(format("is '{}', an architecture that is not supported. Supported: {}.", key.string(), join(supported)));

@@ -1,6 +1,7 @@
 #include "core/models/checkpoint.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/error.hpp"
 
@@ -31,74 +32,140 @@ bool start_alike(const StoredTensor& a, const StoredTensor& b) {
   return std::equal(start.begin(), start.end(), b.bytes.begin());
 }
 
-}  // namespace
-
-std::string TensorName::text() const {
-  std::string text = format("{}.{}", module, part);
-  if (const size_t mark = text.find('#'); mark != std::string::npos) text.replace(mark, 1, std::to_string(layer));
+std::string with_number(std::string text, char mark, int64_t number) {
+  if (const size_t place = text.find(mark); place != std::string::npos) text.replace(place, 1, std::to_string(number));
   return text;
 }
 
-Checkpoint::Found Checkpoint::find(const TensorName& name) const {
+/// Files differ in whether they keep a dimension of 1.
+Shape squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+constexpr std::string_view quants_ending = "_blocks";
+
+}  // namespace
+
+std::string TensorName::text() const { return with_number(format("{}.{}", module, part), '#', layer); }
+
+/// A parameter that is no module's has no ".weight", and early BERT files have other words for those of a norm.
+const StoredTensor* Checkpoint::find_spelling(const std::string& module, std::string_view part) const {
+  std::vector<std::string> names = {format("{}.{}", module, part), format("{}_{}", module, part)};
+  if (part == "weight") names.insert(names.end(), {module, module + ".gamma", format("{}{}", module, quants_ending)});
+  if (part == "bias") names.push_back(module + ".beta");
+  for (const std::string& name : names) {
+    for (const std::string_view prefix : layout_.prefixes) {
+      if (const StoredTensor* tensor = files_.find_tensor(format("{}{}", prefix, name))) return tensor;
+    }
+    if (const StoredTensor* tensor = files_.find_tensor(name)) return tensor;
+  }
+  return nullptr;
+}
+
+Checkpoint::Found Checkpoint::find(const TensorName& name, int64_t expert) const {
   Found found{.name = name.text()};
   if (files_.format() == ModelFormat::gguf) {
     found.tensor = files_.find_tensor(found.name);
+    if (found.tensor == nullptr && name.part == "weight") {
+      found.tensor = files_.find_tensor(with_number(std::string(name.module), '#', name.layer));
+    }
     return found;
   }
-  for (const ModuleName& module : layout_.modules) {
-    if (module.gguf != name.module) continue;
-    found.name = TensorName{module.hugging_face, name.layer, name.part}.text();
-    found.transposed = module.transposed && name.part == "weight";
-    found.tensor = files_.find_tensor(format("{}{}", layout_.prefix, found.name));
-    if (found.tensor == nullptr) found.tensor = files_.find_tensor(found.name);
+  const std::string with_part = format("{}.{}", name.module, name.part);
+  bool listed = false;
+  for (const Layout* layout = &layout_; layout != nullptr && !listed; layout = layout->base) {
+    for (const ModuleName& row : layout->modules) {
+      if (row.gguf != name.module && row.gguf != with_part) continue;
+      listed = true;
+      const std::string module = with_number(with_number(std::string(row.hugging_face), '#', name.layer), '*', expert);
+      found = {.name = row.gguf == with_part ? module : format("{}.{}", module, name.part),
+               .tensor = find_spelling(module, row.gguf == with_part ? "weight" : name.part),
+               .storage = name.part == "weight" ? row.storage : Storage::usual,
+               .one_expert = row.hugging_face.find('*') != std::string_view::npos};
+      if (found.tensor != nullptr) return found;
+    }
   }
   return found;
 }
 
-Source Checkpoint::take_part(const TensorName& name, const Shape& shape, size_t first, size_t count) {
-  const Found found = find(name);
+const StoredTensor& Checkpoint::present(const Found& found) const {
   if (found.tensor == nullptr) bad_input("{}: tensor {} is missing", files_.path().string(), found.name);
-  const StoredTensor& tensor = *found.tensor;
-  const Shape expected = found.transposed ? Shape(shape.rbegin(), shape.rend()) : shape;
-  if (tensor.shape != expected) {
-    bad_input("{}: tensor {} has shape {}, but the configuration calls for {}", files_.path().string(), tensor.name,
-              describe(tensor.shape), describe(expected));
-  }
-  const kit::Encoding& encoding = encoding_of(files_, tensor);
-  used_.insert(&tensor);
+  return *found.tensor;
+}
 
-  const auto width = static_cast<size_t>(shape.back());
-  if (found.transposed) {
-    return {.encoding = &encoding,
-            .bytes = tensor.bytes,
-            .rows = count,
-            .width = width,
-            .stored_columns = static_cast<size_t>(shape.front()),
-            .first_column = first};
+int64_t Checkpoint::length_of(const TensorName& name) const {
+  const StoredTensor& tensor = present(find(name));
+  if (tensor.bytes.empty()) bad_input("{}: tensor {} is empty", files_.path().string(), tensor.name);
+  return tensor.shape.size() < 2 ? 1 : tensor.shape.front();
+}
+
+const StoredTensor& Checkpoint::claim(const StoredTensor& tensor, const Shape& shape) {
+  if (squeezed(tensor.shape) != squeezed(shape)) {
+    bad_input("{}: tensor {} has shape {}, but the configuration calls for {}", files_.path().string(), tensor.name,
+              describe(tensor.shape), describe(shape));
   }
-  size_t entry = 1;
-  for (size_t axis = 1; axis < shape.size(); ++axis) entry *= shape[axis];
-  if (first * entry % encoding.block_size != 0 || count * entry % encoding.block_size != 0) {
+  used_.insert(&tensor);
+  return tensor;
+}
+
+Source Checkpoint::take_mxfp4(const StoredTensor& quants, const Shape& shape) {
+  const StoredTensor& exponents =
+      files_.tensor(quants.name.substr(0, quants.name.size() - quants_ending.size()) + "_scales");
+  if (quants.encoding != "u8" || exponents.encoding != "u8" || shape.back() % 32 != 0) {
+    bad_input("{}: tensor {} must hold MXFP4 in bytes, in whole blocks of 32", files_.path().string(), quants.name);
+  }
+  Shape blocks = shape;
+  blocks.back() /= 32;
+  claim(exponents, blocks);
+  blocks.push_back(16);
+  return from_mxfp4(claim(quants, blocks).bytes, exponents.bytes, shape.back());
+}
+
+Source Checkpoint::take_stored(const Found& found, Shape shape) {
+  const StoredTensor& tensor = present(found);
+  if (tensor.name.ends_with(quants_ending)) return take_mxfp4(tensor, shape);
+  const bool turned = found.storage == Storage::transposed;
+  if (turned) std::swap(shape[shape.size() - 2], shape.back());
+  claim(tensor, shape);
+  const kit::Encoding& encoding = encoding_of(files_, tensor);
+  const auto width = static_cast<size_t>(shape.back());
+  if (width % encoding.block_size != 0) {
     bad_input("{}: tensor {} cannot be split inside a block of {}", files_.path().string(), tensor.name, encoding.name);
   }
-  const size_t row = shape.size() == 1 ? count : width;
-  return {.encoding = &encoding,
-          .bytes = tensor.bytes.subspan(encoding.row_bytes(first * entry), encoding.row_bytes(count * entry)),
-          .rows = count * entry / row,
-          .width = row};
+  const Source source = {&encoding, tensor.bytes.size() / encoding.row_bytes(width), width, {tensor.bytes}};
+  return turned ? transposed(source, shape[shape.size() - 2]) : source;
 }
 
-std::vector<float> Checkpoint::take_floats(const TensorName& name, size_t count) {
-  const Source source = take(name, {static_cast<int64_t>(count)});
-  std::vector<float> floats(count);
-  source.encoding->decode(source.bytes.data(), count / source.encoding->block_size, floats.data());
-  return floats;
+Source Checkpoint::take(const TensorName& name, const Shape& shape) {
+  const Found found = find(name);
+  if (found.one_expert) {
+    std::vector<Source> experts;
+    experts.reserve(shape.front());
+    for (int64_t expert = 0; expert < shape.front(); ++expert) {
+      experts.push_back(take_stored(find(name, expert), {shape.begin() + 1, shape.end()}));
+    }
+    return joined(std::move(experts));
+  }
+  Source source = take_stored(found, shape);
+  const bool lacks_one = files_.format() != ModelFormat::gguf && layout_.norms_lack_one &&
+                         name.module.ends_with("norm") && found.storage != Storage::unshifted;
+  if (!lacks_one && found.storage != Storage::logarithm) return source;
+  std::vector<float> floats = source.floats();
+  for (float& number : floats) number = lacks_one ? 1 + number : -std::exp(number);
+  return from_floats(std::move(floats), source.width);
 }
 
-bool Checkpoint::ties_output() {
+void Checkpoint::skip_gguf_layer(uint32_t layer) {
+  for (const StoredTensor& tensor : files_.tensors()) {
+    if (tensor.name.starts_with(format("blk.{}.", layer))) used_.insert(&tensor);
+  }
+}
+
+bool Checkpoint::ties_output(bool asked) {
   const StoredTensor* output = find({"output"}).tensor;
   if (files_.format() == ModelFormat::gguf) return output == nullptr;
-  if (!files_.metadata()["tie_word_embeddings"].boolean_or(layout_.tied_by_default)) return false;
+  if (!asked) return false;
   if (output == nullptr) return true;
   const StoredTensor* table = find({"token_embd"}).tensor;
   if (table == nullptr || !start_alike(*table, *output)) return false;
@@ -108,8 +175,8 @@ bool Checkpoint::ties_output() {
 
 void Checkpoint::refuse_leftovers() const {
   for (const StoredTensor& tensor : files_.tensors()) {
-    const auto is_buffer = [&](std::string_view ending) { return tensor.name.ends_with(ending); };
-    if (used_.contains(&tensor) || std::any_of(layout_.buffers.begin(), layout_.buffers.end(), is_buffer)) continue;
+    const auto names_it = [&](std::string_view piece) { return tensor.name.find(piece) != std::string::npos; };
+    if (used_.contains(&tensor) || std::ranges::any_of(layout_.unused, names_it)) continue;
     bad_input("{}: tensor {} has no place in this architecture and configuration, so this variant is not supported",
               files_.path().string(), tensor.name);
   }

@@ -1,9 +1,11 @@
 #include "core/models/configuration.hpp"
 
-#include <initializer_list>
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/base/error.hpp"
+#include "core/models/pooling.hpp"
 
 namespace engine::models {
 namespace {
@@ -12,22 +14,11 @@ namespace {
 constexpr uint32_t max_layers = 1U << 10;
 constexpr uint32_t max_heads = 1U << 12;
 constexpr uint32_t max_head_size = 1U << 12;
+constexpr uint32_t max_experts = 1U << 12;
+constexpr uint32_t max_taps = 1U << 6;
 constexpr uint32_t max_width = 1U << 20;
 constexpr uint32_t max_vocabulary = 1U << 24;
 constexpr uint32_t max_context = 1U << 30;
-
-using Keys = std::initializer_list<std::string_view>;
-
-/// The first of a setting's spellings that the files have. If they have none, it is absent under the usual one.
-Metadata setting(const ModelFiles& files, Keys gguf_keys, Keys json_keys) {
-  const bool gguf = files.format() == ModelFormat::gguf;
-  const auto find = [&](std::string_view key) { return gguf ? gguf_setting(files, key) : files.metadata()[key]; };
-  const Keys& keys = gguf ? gguf_keys : json_keys;
-  for (const std::string_view key : keys) {
-    if (Metadata value = find(key)) return value;
-  }
-  return keys.size() == 0 ? Metadata() : find(*keys.begin());
-}
 
 /// A fallback of 0 makes the value required.
 uint32_t size_of(const Metadata& value, uint32_t highest, uint32_t fallback = 0) {
@@ -35,8 +26,22 @@ uint32_t size_of(const Metadata& value, uint32_t highest, uint32_t fallback = 0)
   return static_cast<uint32_t>(value.integer_in(1, highest));
 }
 
-uint32_t read_vocabulary(const ModelFiles& files) {
-  if (files.format() != ModelFormat::gguf) return size_of(files.metadata()["vocab_size"], max_vocabulary);
+uint32_t count_of(const Metadata& value, uint32_t highest) {
+  return value ? static_cast<uint32_t>(value.integer_in(0, highest)) : 0;
+}
+
+/// GGUF has one value for all layers, or a list.
+Metadata of_layer(const Metadata& value, uint32_t layer, const Configuration& config) {
+  if (value.kind() != Metadata::Kind::array) return value;
+  if (value.size() != config.layers + config.draft_layers) {
+    value.refuse(format("has {} entries for {} layers", value.size(), config.layers + config.draft_layers));
+  }
+  return value.at(layer);
+}
+
+uint32_t read_vocabulary(const Settings& settings) {
+  if (!settings.is_gguf()) return size_of(settings.json("vocab_size"), max_vocabulary);
+  const ModelFiles& files = settings.files();
   const std::vector<int64_t>& shape = files.tensor("token_embd.weight").shape;
   if (shape.empty() || shape[0] < 1 || shape[0] > max_vocabulary) {
     bad_input("{}: token_embd.weight must have from 1 to {} rows", files.path().string(), max_vocabulary);
@@ -59,95 +64,173 @@ kit::Function read_activation(const Metadata& name) {
   name.refuse(format("is '{}', an activation that is not supported. Supported: {}.", name.string(), join(supported)));
 }
 
-/// In config.json a null window means none, and a missing one means transformers' default.
-uint32_t read_window(const Metadata& config) {
-  if (const Metadata window = config["sliding_window"]) return size_of(window, max_context);
-  for (size_t index = 0; index < config.size(); ++index) {
-    if (config.key_at(index) == "sliding_window") return 0;
+/// Whether a layer is of the family's `other` type rather than one of full attention. `pattern` is a list of types or
+/// of flags, or the number of layers from one of full attention to the next.
+bool is_of_type(std::string_view other, const Metadata& pattern, uint32_t layer, const Configuration& config) {
+  if (pattern.kind() != Metadata::Kind::array) return (layer + 1) % size_of(pattern, max_layers) != 0;
+  const Metadata type = of_layer(pattern, layer, config);
+  if (type.kind() == Metadata::Kind::integer) return type.integer() != 0;
+  if (type.kind() != Metadata::Kind::string) return type.boolean();
+  if (type.string() != "full_attention" && type.string() != other) {
+    pattern.refuse(format("has '{}', which is not supported. Supported: full_attention, {}.", type.string(), other));
   }
-  return 4096;
+  return type.string() == other;
 }
 
-bool layer_slides(const Metadata& config, uint32_t layer, uint32_t layers) {
-  const Metadata types = config["layer_types"];
-  if (!types) return layer >= config["max_window_layers"].integer_or(28);
-  if (types.size() != layers) types.refuse(format("has {} entries for {} layers", types.size(), layers));
-  const std::string_view type = types.at(layer).string();
-  if (type != "full_attention" && type != "sliding_attention") {
-    types.refuse(format("has '{}', which is not supported. Supported: full_attention, sliding_attention.", type));
+uint32_t read_window(const Settings& settings, uint32_t layer, const Configuration& config) {
+  const Metadata pattern =
+      settings.find({"attention.sliding_window_pattern"}, {"layer_types", "sliding_window_pattern"});
+  const WindowRule rule = settings.architecture().window_rule;
+  const bool if_enabled = rule == WindowRule::by_type_if_enabled || rule == WindowRule::every_layer_if_enabled;
+  bool by_type = static_cast<bool>(pattern);
+  if (!settings.is_gguf()) {
+    if (rule == WindowRule::ignored || (if_enabled && !settings.json("use_sliding_window").boolean_or(false))) return 0;
+    by_type = rule == WindowRule::by_type || rule == WindowRule::by_type_if_enabled;
   }
-  return type == "sliding_attention";
+  const bool slides = !by_type || (pattern ? is_of_type("sliding_attention", pattern, layer, config)
+                                           : layer >= settings.json("max_window_layers").integer());
+  return slides ? count_of(settings.find({"attention.sliding_window"}, {"sliding_window"}), max_context) : 0;
 }
 
-uint32_t read_layer_window(const ModelFiles& files, WindowRule rule, uint32_t layer, uint32_t layers) {
-  if (files.format() == ModelFormat::gguf) {
-    const Metadata window = gguf_setting(files, "attention.sliding_window");
-    return window ? static_cast<uint32_t>(window.integer_in(0, max_context)) : 0;
+/// A layer's setting in config.json. Gemma 4 lists the exceptions, or has a second key for its layers of full
+/// attention.
+Metadata of_json_layer(const Settings& settings, std::string_view key, uint32_t layer, const Metadata& global) {
+  const Metadata exceptions = settings.json("per_layer_config");
+  for (size_t index = 0; index < exceptions.size(); ++index) {
+    const std::string_view number = exceptions.key_at(index);
+    if (number == format("{:0{}}", layer, number.size()) && exceptions.at(index)[key]) return exceptions.at(index)[key];
   }
-  const Metadata& config = files.metadata();
-  const bool slides = rule == WindowRule::if_enabled
-                          ? config["use_sliding_window"].boolean_or(false) && layer_slides(config, layer, layers)
-                          : rule == WindowRule::every_layer;
-  return slides ? read_window(config) : 0;
+  return global && !exceptions ? global : settings.json(key);
+}
+
+void read_heads(const Settings& settings, uint32_t index, const Configuration& config, LayerConfiguration& layer) {
+  Metadata kv_heads = of_layer(settings.gguf("attention.head_count_kv"), index, config);
+  Metadata head_size = layer.window != 0 ? settings.gguf("attention.key_length_swa") : Metadata();
+  if (!head_size) head_size = settings.gguf("attention.key_length");
+  if (!settings.is_gguf()) {
+    const auto if_global = [&](std::string_view key) { return layer.window == 0 ? settings.json(key) : Metadata(); };
+    const bool own_heads = settings.json("attention_k_eq_v").boolean_or(false);
+    kv_heads = of_json_layer(settings, "num_key_value_heads", index,
+                             own_heads ? if_global("num_global_key_value_heads") : Metadata());
+    head_size = of_json_layer(settings, "head_dim", index, if_global("global_head_dim"));
+  }
+  layer.kv_heads = size_of(kv_heads, max_heads, config.heads);
+  if (config.heads % layer.kv_heads != 0) kv_heads.refuse(format("must divide the {} query heads", config.heads));
+  layer.head_size = size_of(head_size, max_head_size, config.width / config.heads);
+}
+
+LayerConfiguration read_layer(const Settings& settings, uint32_t index, const Configuration& config) {
+  LayerConfiguration layer;
+  layer.window = read_window(settings, index, config);
+  const Metadata recurrence = settings.find({"attention.recurrent_layers", "full_attention_interval"},
+                                            {"layer_types", "full_attention_interval"});
+  layer.recurrent = settings.architecture().recurrent && is_of_type("linear_attention", recurrence, index, config);
+  if (!layer.recurrent) read_heads(settings, index, config, layer);
+  const Metadata sharing = settings.find({"attention.shared_kv_layers"}, {"num_kv_shared_layers"});
+  layer.shares_cache = index >= config.layers - count_of(sharing, config.layers);
+
+  const Metadata hidden = settings.find({"feed_forward_length"}, {"intermediate_size", "n_inner"});
+  const uint32_t usual =
+      std::max(settings.architecture().feed_forward_ratio * config.width, config.experts.feed_forward);
+  layer.feed_forward = size_of(of_layer(hidden, index, config), max_width, usual);
+  if (layer.shares_cache && settings.json("use_double_wide_mlp").boolean_or(false)) layer.feed_forward *= 2;
+  return layer;
+}
+
+ExpertConfiguration read_experts(const Settings& settings) {
+  const Metadata count = settings.find({"expert_count"}, {"num_experts", "num_local_experts"});
+  ExpertConfiguration experts = {.count = count_of(count, max_experts)};
+  if (experts.count == 0) return experts;
+  if (!settings.architecture().experts)
+    count.refuse("makes this a mixture of experts, which this architecture does not support");
+  experts.feed_forward =
+      size_of(settings.find({"expert_feed_forward_length"},
+                            {"moe_intermediate_size", "expert_intermediate_size", "intermediate_size"}),
+              max_width);
+  experts.shared_feed_forward =
+      count_of(settings.find({"expert_shared_feed_forward_length"}, {"shared_expert_intermediate_size"}), max_width);
+  experts.routing.top_k =
+      size_of(settings.find({"expert_used_count"}, {"num_experts_per_tok", "top_k_experts"}), experts.count);
+  experts.routing.normalise = settings.find({"expert_weights_norm"}, {"norm_topk_prob"}).boolean_or(true);
+  return experts;
+}
+
+DeltaConfiguration read_delta(const Settings& settings) {
+  DeltaConfiguration delta;
+  kit::op::GatedDelta& op = delta.op;
+  op.heads = size_of(settings.find({"ssm.time_step_rank"}, {"linear_num_value_heads"}), max_heads);
+  const Metadata key_heads = settings.find({"ssm.group_count"}, {"linear_num_key_heads"});
+  op.key_heads = size_of(key_heads, max_heads);
+  if (op.heads % op.key_heads != 0) key_heads.refuse(format("must divide the {} value heads", op.heads));
+  op.key_size = size_of(settings.find({"ssm.state_size"}, {"linear_key_head_dim"}), max_head_size);
+  op.scale = 1 / std::sqrt(static_cast<float>(op.key_size));
+  op.tiled = settings.is_gguf() && op.heads != op.key_heads;  // the converter reorders the value heads
+  const uint32_t together = settings.is_gguf() ? op.heads : 1;
+  delta.value_size =
+      settings.find({"ssm.inner_size"}, {"linear_value_head_dim"}).integer_in(together, together * max_head_size) /
+      together;
+  delta.taps = settings.find({"ssm.conv_kernel"}, {"linear_conv_kernel_dim"}).integer_in(2, max_taps);
+  return delta;
 }
 
 /// Settings that change the results without changing any tensor's shape, or that explain a mismatch better.
-void refuse_unsupported_settings(const ModelFiles& files) {
+void refuse_unsupported_settings(const Settings& settings) {
   const auto require = [](const Metadata& flag, bool supported) {
     if (flag.boolean_or(supported) != supported) flag.refuse(format("is {}, which is not supported", !supported));
   };
-  require(setting(files, {"attention.causal"}, {"is_causal"}), true);
-  require(setting(files, {}, {"use_bidirectional_attention"}), false);
-  require(setting(files, {}, {"scale_attn_weights"}), true);
-  require(setting(files, {}, {"scale_attn_by_inverse_layer_idx"}), false);
-  if (const Metadata experts = setting(files, {"expert_count"}, {}); experts.integer_or(0) > 0) {
-    experts.refuse("makes this a mixture of experts, which is not supported");
+  const auto require_text = [](const Metadata& text, std::string_view supported) {
+    if (text.string_or(supported) != supported) text.refuse(format("is '{}', which is not supported", text.string()));
+  };
+  const bool encoder = settings.architecture().encoder;
+  require(settings.find({"attention.causal"}, {"is_causal"}), !encoder);
+  if (encoder) require(settings.json("is_decoder"), false);
+  if (const Metadata both_ways = settings.json("use_bidirectional_attention");
+      both_ways.kind() == Metadata::Kind::string) {
+    require_text(both_ways, "vision");
+  } else {
+    require(both_ways, false);
   }
-  if (const Metadata quantization = setting(files, {}, {"quantization_config"})) {
+  require(settings.json("scale_attn_weights"), true);
+  require(settings.json("scale_attn_by_inverse_layer_idx"), false);
+  require_text(settings.json("position_embedding_type"), "absolute");
+  if (const Metadata cap = settings.find({"attn_logit_softcapping"}, {"attn_logit_softcapping"}); cap.real_or(0) != 0) {
+    cap.refuse("is not supported");
+  }
+  const Metadata quantization = settings.files().metadata()["quantization_config"];
+  if (const std::string_view method = quantization["quant_method"].string_or("quantised");
+      quantization && method != "mxfp4") {
     quantization.refuse(
-        format("asks for '{}' weights, which are not supported. Use the float checkpoint or a GGUF file.",
-               quantization["quant_method"].string_or("quantised")));
+        format("asks for '{}' weights, which are not supported. Use the float checkpoint or a GGUF file.", method));
   }
 }
 
 }  // namespace
 
-Metadata gguf_setting(const ModelFiles& files, std::string_view key) {
-  return files.metadata()[format("{}.{}", files.metadata()["general.architecture"].string(), key)];
-}
-
-float real_in(const Metadata& value, double lowest, double highest) {
-  const double real = value.real();
-  const bool within = real >= lowest && real <= highest;  // false for NaN
-  if (!within) value.refuse(format("is {}, but must be from {} to {}", real, lowest, highest));
-  return static_cast<float>(real);
-}
-
-Configuration read_configuration(const ModelFiles& files, const Architecture& architecture) {
-  refuse_unsupported_settings(files);
+Configuration read_configuration(const Settings& settings) {
+  refuse_unsupported_settings(settings);
+  const Architecture& architecture = settings.architecture();
   Configuration config;
-  config.vocabulary = read_vocabulary(files);
-  config.context = size_of(setting(files, {"context_length"}, {"max_position_embeddings", "n_positions"}), max_context);
-  config.layers = size_of(setting(files, {"block_count"}, {"num_hidden_layers", "n_layer"}), max_layers);
-  config.width = size_of(setting(files, {"embedding_length"}, {"hidden_size", "n_embd"}), max_width);
-  config.feed_forward = size_of(setting(files, {"feed_forward_length"}, {"intermediate_size", "n_inner"}), max_width,
-                                architecture.feed_forward_ratio * config.width);
+  config.vocabulary = read_vocabulary(settings);
+  config.context = size_of(settings.find({"context_length"}, {"max_position_embeddings", "n_positions"}), max_context);
+  config.layers = size_of(settings.find({"block_count"}, {"num_hidden_layers", "n_layer"}), max_layers);
+  config.draft_layers = count_of(settings.gguf("nextn_predict_layers"), config.layers - 1);
+  config.layers -= config.draft_layers;
+  config.width = size_of(settings.find({"embedding_length"}, {"hidden_size", "n_embd"}), max_width);
+  config.heads = size_of(settings.find({"attention.head_count"}, {"num_attention_heads", "n_head"}), max_heads);
+  config.per_layer_width =
+      count_of(settings.find({"embedding_length_per_layer_input"}, {"hidden_size_per_layer_input"}), max_head_size);
 
-  config.heads = size_of(setting(files, {"attention.head_count"}, {"num_attention_heads", "n_head"}), max_heads);
-  const Metadata kv_heads = setting(files, {"attention.head_count_kv"}, {"num_key_value_heads"});
-  config.kv_heads = size_of(kv_heads, max_heads, config.heads);
-  if (config.heads % config.kv_heads != 0) kv_heads.refuse(format("must divide the {} query heads", config.heads));
-  config.head_size =
-      size_of(setting(files, {"attention.key_length"}, {"head_dim"}), max_head_size, config.width / config.heads);
-
-  const Metadata epsilon = setting(files, {"attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"},
-                                   {"rms_norm_eps", "layer_norm_epsilon"});
+  const Metadata epsilon = settings.find({"attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"},
+                                         {"rms_norm_eps", "layer_norm_epsilon", "layer_norm_eps"});
   config.epsilon = real_in(epsilon, 0, 1);
-  const Metadata activation = setting(files, {}, {"hidden_act", "activation_function"});
+  const Metadata cap = settings.find({"final_logit_softcapping"}, {"final_logit_softcapping"});
+  config.logit_cap = cap.real_or(0) == 0 ? 0 : real_in(cap, 1e-3, 1e6);
+  const Metadata activation = settings.find({}, {"hidden_activation", "hidden_act", "activation_function"});
   config.activation = activation ? read_activation(activation) : architecture.activation;
-  for (uint32_t layer = 0; layer < config.layers; ++layer) {
-    config.windows.push_back(read_layer_window(files, architecture.window_rule, layer, config.layers));
-  }
+  config.pooling = read_pooling(settings);
+  config.experts = read_experts(settings);
+  if (architecture.recurrent) config.delta = read_delta(settings);
+  for (uint32_t layer = 0; layer < config.layers; ++layer) config.layer.push_back(read_layer(settings, layer, config));
   return config;
 }
 

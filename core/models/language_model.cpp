@@ -48,14 +48,18 @@ SamplingDefaults read_sampling(const ModelFiles& files) {
   return defaults;
 }
 
-/// A token reads every constant whole, except a table that only `embed` uses, of which it reads one row.
+/// A token reads every constant whole, except one row of a table that only `embed` uses, and only its own experts.
 void count_bytes(LanguageModel& model) {
   const kit::Program& program = model.graph.programs.front();
-  std::vector<bool> read_whole(program.values.size());
+  std::vector<size_t> rows_read(program.values.size(), 1);
   for (const kit::Node& node : program.nodes) {
     if (std::holds_alternative<kit::op::Embed>(node.op)) continue;
     for (const kit::ValueId input : node.inputs) {
-      if (input != kit::none) read_whole[input] = true;
+      if (input == kit::none || program.values[input].constant == kit::none) continue;
+      rows_read[input] = program.values[input].rows({});
+      if (!std::holds_alternative<kit::op::MoeFfn>(node.op)) continue;
+      rows_read[input] =
+          rows_read[input] / program.values[input].dimensions[0] * program.values[node.inputs[1]].width();
     }
   }
   for (size_t id = 0; id < program.values.size(); ++id) {
@@ -63,7 +67,7 @@ void count_bytes(LanguageModel& model) {
     const kit::Constant& constant = model.graph.constants[program.values[id].constant];
     const uint64_t row_bytes = kit::find_encoding(constant.encoding)->row_bytes(constant.width());
     model.weight_bytes += row_bytes * constant.rows();
-    model.bytes_per_token += row_bytes * (read_whole[id] ? constant.rows() : 1);
+    model.bytes_per_token += row_bytes * rows_read[id];
   }
 }
 
@@ -79,8 +83,8 @@ LanguageModel build_language_model(const ModelFiles& files) {
               files.path().string());
   }
   models::Network network(files, architecture);
-  const models::Value logits = architecture.logits(network);
-  LanguageModel model = std::move(network).finish(logits);
+  const models::Value output = architecture.output(network);
+  LanguageModel model = std::move(network).finish(output);
   model.name = read_name(files);
   model.architecture = files.format() == ModelFormat::gguf ? architecture.gguf_name : architecture.model_type;
   model.sampling = read_sampling(files);

@@ -1,7 +1,5 @@
 #include "core/models/mapped_weights.hpp"
 
-#include <algorithm>
-#include <cstring>
 #include <engine/kit/error.hpp>
 
 #include "core/base/format.hpp"
@@ -10,31 +8,10 @@ namespace engine::models {
 namespace {
 
 std::span<const std::byte> stored_rows(const Source& source, const kit::RowRange& rows) {
-  const size_t row_bytes = source.encoding->row_bytes(source.width);
-  return source.bytes.subspan(rows.first * row_bytes, rows.count * row_bytes);
-}
-
-template <size_t element_bytes>
-void gather_columns(const Source& source, const kit::RowRange& rows, std::byte* out) {
-  constexpr size_t tile = 32;  // rows written at once: their cache lines stay in L1 while the source streams by
-  const std::byte* first = source.bytes.data() + (source.first_column + rows.first) * element_bytes;
-  for (size_t begin = 0; begin < rows.count; begin += tile) {
-    const size_t end = std::min<size_t>(begin + tile, rows.count);
-    for (size_t column = 0; column < source.width; ++column) {
-      for (size_t row = begin; row < end; ++row) {
-        std::memcpy(out + (row * source.width + column) * element_bytes,
-                    first + (column * source.stored_columns + row) * element_bytes, element_bytes);
-      }
-    }
-  }
+  return source.stored.front().subspan(rows.first * source.row_bytes(), rows.count * source.row_bytes());
 }
 
 }  // namespace
-
-void MappedWeights::add(std::vector<float> row) {
-  const std::span<const float> kept = computed_.emplace_back(std::move(row));
-  add({.encoding = kit::find_encoding("f32"), .bytes = std::as_bytes(kept), .rows = 1, .width = kept.size()});
-}
 
 const std::byte* MappedWeights::acquire(const kit::RowRange& rows, bool as_f32) {
   if (rows.constant >= sources_.size() || rows.first > sources_[rows.constant].rows ||
@@ -46,21 +23,26 @@ const std::byte* MappedWeights::acquire(const kit::RowRange& rows, bool as_f32) 
   const kit::Encoding& encoding = *source.encoding;
   const size_t elements = rows.count * source.width;
 
-  Buffer transposed;
-  std::span<const std::byte> stored = stored_rows(source, rows);
-  if (source.stored_columns == 0) {
-    files_.read_ahead(stored);
+  Buffer assembled;
+  std::span<const std::byte> stored;
+  if (source.assemble) {
+    assembled = std::make_unique_for_overwrite<std::byte[]>(rows.count * source.row_bytes());
+    stored = {assembled.get(), rows.count * source.row_bytes()};
+    // Any range may read any page, so the pages come with the first range and are kept until the last.
+    for (const auto part : source.stored) {
+      if (rows.first == 0) files_.read_ahead(part);
+    }
+    source.assemble(rows.first, rows.count, assembled.get());
+    for (const auto part : source.stored) {
+      if (rows.first + rows.count == source.rows) files_.drop_pages(part);
+    }
   } else {
-    transposed = std::make_unique_for_overwrite<std::byte[]>(stored.size());
-    const auto gather_wide = encoding.block_bytes == 2 ? gather_columns<2> : gather_columns<4>;
-    (encoding.block_bytes == 1 ? gather_columns<1> : gather_wide)(source, rows, transposed.get());
-    stored = {transposed.get(), stored.size()};
-    // Every range reads every page, so the pages are kept until the last one.
-    if (rows.first + rows.count == source.rows) files_.drop_pages(source.bytes);
+    stored = stored_rows(source, rows);
+    files_.read_ahead(stored);
   }
 
   const bool aligned = reinterpret_cast<uintptr_t>(stored.data()) % alignof(float) == 0;
-  if (!as_f32 || (encoding.name == "f32" && aligned)) return transposed ? lend(std::move(transposed)) : stored.data();
+  if (!as_f32 || (encoding.name == "f32" && aligned)) return assembled ? lend(std::move(assembled)) : stored.data();
 
   Buffer decoded = std::make_unique_for_overwrite<std::byte[]>(elements * sizeof(float));
   encoding.decode(stored.data(), elements / encoding.block_size, reinterpret_cast<float*>(decoded.get()));
@@ -73,7 +55,7 @@ void MappedWeights::release(const kit::RowRange& rows, const std::byte* data) no
     const std::lock_guard lock(mutex_);
     if (lent_.erase(data) != 0) return;
   }
-  if (rows.constant >= sources_.size()) return;
+  if (rows.constant >= sources_.size() || sources_[rows.constant].assemble) return;
   const Source& source = sources_[rows.constant];
   if (rows.first <= source.rows && rows.count <= source.rows - rows.first) files_.drop_pages(stored_rows(source, rows));
 }

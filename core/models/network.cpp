@@ -2,25 +2,42 @@
 
 #include <algorithm>
 
+#include "core/base/error.hpp"
 #include "core/models/rope_frequencies.hpp"
 
 namespace engine::models {
+namespace {
+
+Shape shape_of(const Weight& weight, bool of_bias) {
+  return {weight.shape.begin(), weight.shape.end() - (of_bias && weight.shape.size() > 1 ? 1 : 0)};
+}
+
+TensorName name_of(const Weight& weight, bool of_bias) {
+  return {weight.module, weight.layer, of_bias ? "bias" : weight.part};
+}
+
+}  // namespace
 
 Network::Network(const ModelFiles& files, const Architecture& architecture)
-    : files_(files),
-      architecture_(architecture),
-      config_(read_configuration(files, architecture)),
+    : settings_(files, architecture),
+      config_(read_configuration(settings_)),
       checkpoint_(files, *architecture.layout),
-      weights_(std::make_shared<MappedWeights>(files)) {}
+      weights_(std::make_shared<MappedWeights>(files)) {
+  model_.vocabulary_size = config_.vocabulary;
+  model_.trained_context = config_.context;
+}
 
-Rotation Network::rotation() {
-  std::vector<float> frequencies = rope_frequencies(files_, checkpoint_, config_.head_size);
-  const auto pairs = static_cast<int64_t>(frequencies.size());
-  weights_->add(std::move(frequencies));
-  const bool interleaved = files_.format() == ModelFormat::gguf && architecture_.gguf_interleaves_rope;
-  return {.op = {.head_size = config_.head_size, .interleaved = interleaved},
-          .positions = positions(),
-          .frequencies = {this, builder_.constant({"rope.frequencies", "f32", {pairs}})}};
+Rotation Network::rotation(uint32_t layer) {
+  const uint32_t head_size = config_.layer[layer].head_size;
+  const bool local = settings_.architecture().local_rope && config_.layer[layer].window != 0;
+  if (const auto known = rotations_.find({head_size, local}); known != rotations_.end()) return known->second;
+
+  RopeFrequencies rope = rope_frequencies(settings_, checkpoint_, head_size, local);
+  model_.trained_context = std::max(model_.trained_context, rope.context);
+  const bool interleaved = settings_.is_gguf() && settings_.architecture().gguf_interleaves_rope;
+  const Value frequencies =
+      constant(local ? "rope.local_frequencies" : "rope.frequencies", std::move(rope.frequencies));
+  return rotations_[{head_size, local}] = {{head_size, interleaved, rope.scale}, positions(), frequencies};
 }
 
 Weight Network::token_table() const { return {"token_embd", 0, {config_.vocabulary, config_.width}}; }
@@ -30,85 +47,105 @@ Weight Network::position_table() {
   return {"position_embd", 0, {config_.context, config_.width}};
 }
 
-LayerWeights Network::layer(uint32_t index) const {
-  const int64_t width = config_.width;
-  const int64_t head = config_.head_size;
-  const int64_t queries = config_.heads * head;
-  const int64_t keys = config_.kv_heads * head;
-  const int64_t hidden = config_.feed_forward;
-  const auto fused_at = [&](int64_t row) { return Weight::Fused{"blk.#.attn_qkv", queries + 2 * keys, row}; };
-  return {
-      .attention_norm = {"blk.#.attn_norm", index, {width}},
-      .query = {"blk.#.attn_q", index, {queries, width}, fused_at(0)},
-      .key = {"blk.#.attn_k", index, {keys, width}, fused_at(queries)},
-      .value = {"blk.#.attn_v", index, {keys, width}, fused_at(queries + keys)},
-      .query_norm = {"blk.#.attn_q_norm", index, {head}},
-      .key_norm = {"blk.#.attn_k_norm", index, {head}},
-      .output = {"blk.#.attn_output", index, {width, queries}},
-      .feed_forward_norm = {"blk.#.ffn_norm", index, {width}},
-      .gate = {"blk.#.ffn_gate", index, {hidden, width}},
-      .up = {"blk.#.ffn_up", index, {hidden, width}},
-      .down = {"blk.#.ffn_down", index, {width, hidden}},
-  };
+Weight Network::table(std::string_view module, int64_t width) const {
+  return {module, 0, {checkpoint_.length_of({module}), width}};
 }
 
 Weight Network::output_norm() const { return {"output_norm", 0, {config_.width}}; }
 
-Weight Network::output() {
-  return checkpoint_.ties_output() ? token_table() : Weight{"output", 0, token_table().shape};
+bool Network::has(const Weight& weight) const {
+  return checkpoint_.has(name_of(weight, false)) || is_within_whole(weight);
 }
 
-LanguageModel Network::finish(Value logits) && {
+void Network::skip(const Weight& weight) {
+  for (const bool of_bias : {false, true}) checkpoint_.skip(name_of(weight, of_bias));
+}
+
+Value Network::head(Value x) {
+  const Weight output = {"output", 0, token_table().shape};
+  if (config_.pooling) {
+    set_task(Task::embed);
+    skip(output);
+    return x;
+  }
+  // A multimodal model may say this for itself rather than for its text part.
+  const Metadata tied = settings_.files().metadata()["tie_word_embeddings"];
+  const bool ties =
+      checkpoint_.ties_output(tied.boolean_or(false) || settings_.json("tie_word_embeddings").boolean_or(false));
+  const Value logits = linear(x, ties ? token_table() : output);
+  const float cap = config_.logit_cap;
+  return cap == 0 ? logits : add({kit::op::Unary{kit::Function::tanh, 1 / cap, cap}, {logits.id}});
+}
+
+LanguageModel Network::finish(Value output) && {
+  for (uint32_t draft = 0; draft < config_.draft_layers; ++draft) checkpoint_.skip_gguf_layer(config_.layers + draft);
   checkpoint_.refuse_leftovers();
-  builder_.output(logits.id);
+  builder_.output(output.id);
   model_.weights = weights_;
-  model_.vocabulary_size = config_.vocabulary;
-  model_.trained_context = config_.context;
   return std::move(model_);
 }
 
-Value Network::add(kit::Node node) {
-  while (!node.inputs.empty() && node.inputs.back() == kit::none) node.inputs.pop_back();
-  return {this, builder_.add(std::move(node))};
+Value Network::add(kit::Node node, const Shape& dimensions) {
+  return {this, builder_.add(std::move(node), dimensions)};
 }
 
-Value Network::constant(const Weight& weight) { return load(weight, "weight", weight.shape); }
+Value Network::constant(const std::string& name, std::vector<float> vector) {
+  const size_t length = vector.size();
+  weights_->add(from_floats(std::move(vector), length));
+  return {this, builder_.constant({name, "f32", {static_cast<int64_t>(length)}})};
+}
 
 Value Network::bias(const Weight& weight) {
-  const std::string_view module = is_fused(weight) ? weight.fused->module : weight.module;
-  return checkpoint_.has({module, weight.layer, "bias"}) ? load(weight, "bias", {weight.shape.front()}) : Value{this};
+  const Weight* stored = &weight;
+  while (is_within_whole(*stored)) stored = &stored->whole.front();
+  return checkpoint_.has(name_of(*stored, true)) ? load(weight, true) : Value{this};
 }
 
-uint32_t Network::add_cache(uint32_t window) {
+uint32_t Network::paged_cache(uint32_t layer) {
+  const LayerConfiguration& own = config_.layer[layer];
   std::vector<uint32_t>& windows = model_.pool_windows;
-  const auto pool = static_cast<uint32_t>(std::find(windows.begin(), windows.end(), window) - windows.begin());
-  if (pool == windows.size()) windows.push_back(window);
-  model_.graph.pool_count = static_cast<uint32_t>(windows.size());
+  const auto pool = static_cast<uint32_t>(std::ranges::find(windows, own.window) - windows.begin());
   std::vector<kit::Cache>& caches = model_.graph.caches;
-  caches.push_back(
-      {.pool = pool, .heads = config_.kv_heads, .key_size = config_.head_size, .value_size = config_.head_size});
+  if (own.shares_cache) {
+    for (auto index = static_cast<uint32_t>(caches.size()); index-- > 0;) {
+      const kit::Cache& cache = caches[index];
+      if (cache.pool == pool && cache.heads == own.kv_heads && cache.key_size == own.head_size) return index;
+    }
+    bad_input("{}: layer {} is to share the keys and values of an earlier layer of its kind, but there is none",
+              settings_.files().path().string(), layer);
+  }
+  if (pool == windows.size()) windows.push_back(own.window);
+  model_.graph.pool_count = static_cast<uint32_t>(windows.size());
+  caches.push_back({.pool = pool, .heads = own.kv_heads, .key_size = own.head_size, .value_size = own.head_size});
   return static_cast<uint32_t>(caches.size() - 1);
 }
 
-Value Network::load(const Weight& weight, std::string_view part, const Shape& shape) {
-  const TensorName name{weight.module, weight.layer, part};
-  if (const auto known = loaded_.find(name.text()); known != loaded_.end()) return known->second;
-
-  Source source;
-  if (is_fused(weight)) {
-    Shape whole = shape;
-    whole.front() = weight.fused->rows;
-    source =
-        checkpoint_.take_part({weight.fused->module, weight.layer, part}, whole, weight.fused->first_row, shape[0]);
-  } else {
-    source = checkpoint_.take(name, shape);
-  }
-  weights_->add(source);
-  return loaded_[name.text()] = {this, builder_.constant({name.text(), std::string(source.encoding->name), shape})};
+uint32_t Network::slot_cache(uint32_t heads, uint32_t rows, uint32_t columns) {
+  model_.graph.caches.push_back({kit::CacheKind::slot, "f32", 0, heads, rows, columns});
+  return static_cast<uint32_t>(model_.graph.caches.size() - 1);
 }
 
-bool Network::is_fused(const Weight& weight) const {
-  return weight.fused && checkpoint_.has({weight.fused->module, weight.layer});
+Source Network::source_of(const Weight& weight, bool of_bias) {
+  if (is_within_whole(weight)) {
+    const Source whole = source_of(weight.whole.front(), of_bias);
+    if (!of_bias) return pick_rows(whole, weight.runs);
+    return from_floats(pick_rows(from_floats(whole.floats(), 1), weight.runs).floats(), shape_of(weight, true).back());
+  }
+  if (weight.pieces.empty() || has(weight))
+    return checkpoint_.take(name_of(weight, of_bias), shape_of(weight, of_bias));
+  std::vector<Source> pieces;
+  pieces.reserve(weight.pieces.size());
+  for (const Weight& piece : weight.pieces) pieces.push_back(source_of(piece, false));
+  return joined(std::move(pieces));
+}
+
+Value Network::load(const Weight& weight, bool of_bias) {
+  const std::string name = name_of(weight, of_bias).text();
+  if (const auto known = loaded_.find(name); known != loaded_.end()) return known->second;
+  const Source source = source_of(weight, of_bias);
+  weights_->add(source);
+  return loaded_[name] = {this,
+                          builder_.constant({name, std::string(source.encoding->name), shape_of(weight, of_bias)})};
 }
 
 }  // namespace engine::models

@@ -10,16 +10,16 @@ Value gpt2(Network& network) {
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     const LayerWeights w = network.layer(layer);
 
-    auto h = layer_norm(x, w.attention_norm, config.epsilon);
+    auto h = layer_norm(x, w.attention_norm);
     auto q = linear(h, w.query);
     auto k = linear(h, w.key);
-    x = x + linear(attention(q, k, linear(h, w.value)), w.output);
+    x = x + linear(attention(q, k, linear(h, w.value), layer), w.output);
     if (layer + 1 == config.layers) x = select_rows(x);
 
-    h = layer_norm(x, w.feed_forward_norm, config.epsilon);
-    x = x + linear(activate(linear(h, w.up), config.activation), w.down);
+    h = layer_norm(x, w.feed_forward_norm);
+    x = x + linear(activate(linear(h, w.dense.up), config.activation), w.dense.down);
   }
-  return linear(layer_norm(x, network.output_norm(), config.epsilon), network.output());
+  return network.head(layer_norm(x, network.output_norm()));
 }
 
 }  // namespace engine::models

@@ -5,22 +5,20 @@ namespace engine::models {
 
 Value llama(Network& network) {
   const Configuration& config = network.config();
-  const Rotation rotation = network.rotation();
   auto x = embed(network.token_table(), network.tokens());
   for (uint32_t layer = 0; layer < config.layers; ++layer) {
     const LayerWeights w = network.layer(layer);
+    const Rotation rotation = network.rotation(layer);
 
-    auto h = rms_norm(x, w.attention_norm, config.epsilon);
+    auto h = rms_norm(x, w.attention_norm);
     auto q = rope(linear(h, w.query), rotation);
     auto k = rope(linear(h, w.key), rotation);
-    x = x + linear(attention(q, k, linear(h, w.value), config.windows[layer]), w.output);
+    x = x + linear(attention(q, k, linear(h, w.value), layer), w.output);
     if (layer + 1 == config.layers) x = select_rows(x);
 
-    h = rms_norm(x, w.feed_forward_norm, config.epsilon);
-    auto gate = linear(h, w.gate);
-    x = x + linear(glu(gate, linear(h, w.up), config.activation), w.down);
+    x = x + feed_forward(rms_norm(x, w.feed_forward_norm), w.dense);
   }
-  return linear(rms_norm(x, network.output_norm(), config.epsilon), network.output());
+  return network.head(rms_norm(x, network.output_norm()));
 }
 
 }  // namespace engine::models

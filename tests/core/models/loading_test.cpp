@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <engine/kit/fusion.hpp>
 #include <future>
 
 #include "core/base/error.hpp"
@@ -25,7 +26,7 @@ struct Edit {
 LanguageModel load_edited(const Edit& edit) {
   const TemporaryFolder folder;
   const std::filesystem::path model = *std::filesystem::path(edit.file).begin();
-  std::filesystem::copy(model_fixture(model), folder.path() / model);
+  std::filesystem::copy(model_fixture(model), folder.path() / model, std::filesystem::copy_options::recursive);
   std::string contents = read_file(model_fixture(edit.file));
   folder.write(edit.file, contents.replace(contents.find(edit.from), edit.from.size(), edit.to));
   return load(folder.path() / model);
@@ -49,10 +50,12 @@ std::vector<float> floats_of(const LanguageModel& model, std::string_view name) 
 TEST(Loading, RefusesWhatItCannotRunAndNamesTheCause) {
   const std::pair<Edit, std::string> cases[] = {
       {with_settings("qwen3", R"("model_type": "mamba")"),
-       "'mamba', an architecture that is not supported. Supported: gpt2, llama, mistral, qwen2, qwen3."},
-      {{"qwen3.gguf", "qwen3", "mamba"}, "Supported: gpt2, llama, qwen2, qwen3."},
+       "'mamba', an architecture that is not supported. Supported: bert, gemma3, gemma4, gpt2, gpt_oss, llama, "
+       "mistral, qwen2, qwen3, qwen3_moe, qwen3_5, qwen3_5_moe."},
+      {{"qwen3.gguf", "qwen3", "mamba"},
+       "Supported: bert, gemma3, gemma4, gpt2, gpt-oss, llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe."},
       {with_settings("qwen3", R"("rope_scaling": {"type": "dynamic"})"),
-       "'dynamic', a RoPE scaling that is not supported. Supported: default, linear, llama3."},
+       "'dynamic', a RoPE scaling that is not supported. Supported: default, linear, llama3, proportional, yarn."},
       {{"llama_linear_biased.gguf", "\6\0\0\0\0\0\0\0linear"s, "\6\0\0\0\0\0\0\0spiral"s}, "'spiral', a RoPE scaling"},
       {with_settings("qwen3", R"("rope_scaling": {"type": "linear", "factor": 0})"), "factor is 0"},
       {with_settings("qwen3", R"("partial_rotary_factor": 0.5)"), "partial_rotary_factor must be 1"},
@@ -74,6 +77,28 @@ TEST(Loading, RefusesWhatItCannotRunAndNamesTheCause) {
       {with_settings("qwen3", R"("model_type": "llama")"), "k_norm.weight has no place"},
       {{"qwen2.gguf", "blk.0.attn_k.bias", "blk.0.attn_z.bias"}, "blk.0.attn_z.bias has no place"},
       {{"qwen3/generation_config.json", "0.75", "7.5"}, "top_p is 7.5"},
+      {with_settings("qwen3", R"("num_experts": 4)"), "a mixture of experts, which this architecture does not"},
+      {with_settings("qwen3", R"("num_kv_shared_layers": 1)"), "cannot share keys and values"},
+      {with_settings("qwen3_moe", R"("num_experts_per_tok": 6)"), "num_experts_per_tok"},
+      {with_settings("qwen3_moe", R"("moe_intermediate_size": 13)"), "experts.0.gate_proj.weight has shape [12, 32]"},
+      {{"qwen3_moe/model.safetensors", "experts.3.up_proj", "experts.7.up_proj"},
+       "experts.3.up_proj.weight is missing"},
+      {{"qwen3_yarn/config.json", R"("factor")", R"("mscale_all_dim": 1, "factor")"}, "a variant of YaRN"},
+      {with_settings("qwen35_moe", R"("linear_num_key_heads": 4)"), "must divide the 6 value heads"},
+      {with_settings("qwen35_moe", R"("linear_conv_kernel_dim": 1)"), "linear_conv_kernel_dim"},
+      {{"qwen35/config.json", "linear_attention", "mamba"}, "Supported: full_attention, linear_attention."},
+      {with_settings("gemma3_text", R"("use_bidirectional_attention": true)"), "attention is true"},
+      {with_settings("gemma4_moe", R"("use_bidirectional_attention": "all")"), "attention is 'all'"},
+      {with_settings("gemma4_moe", R"("num_kv_shared_layers": 1)"), "layer 1 is to share the keys and values"},
+      {with_settings("gpt_oss", R"("num_local_experts": 0)"), "no experts"},
+      {with_settings("gpt_oss_mxfp4", R"("intermediate_size": 64)"), "gate_up_proj_scales has shape [4, 64, 1]"},
+      {with_settings("bert", R"("position_embedding_type": "relative_key")"), "'relative_key', which is not supported"},
+      {with_settings("bert", R"("is_decoder": true)"), "is_decoder is true"},
+      {{"bert/1_Pooling/config.json", "mean", "max"}, "Supported for this architecture: mean, cls, lasttoken."},
+      {{"bert/modules.json", "models.Transformer", "models.Dense"}, "'sentence_transformers.models.Dense', which"},
+      {{"bert/modules.json", "1_Pooling", "../x"}, "must be a folder of the model"},
+      {{"bert_reranker/model.safetensors", "pooler.dense.weight", "pooler.dense.wEight"}, "not the pooler"},
+      {{"qwen3_embedding/1_Pooling/config.json", "lasttoken", "mean_tokens"}, "this architecture: lasttoken."},
   };
   for (const auto& [edit, message] : cases) {
     try {
@@ -133,6 +158,28 @@ TEST(Loading, ATokenReadsOneRowOfATableUnlessItIsTied) {
   EXPECT_EQ(find_constant(tied, "output.weight"), tied.graph.constants.size());
 }
 
+TEST(Loading, ATokenReadsOnlyItsOwnExperts) {
+  const LanguageModel model = load(model_fixture("qwen3_moe.gguf"));
+  const size_t expert_bytes = 3 * 12 * 32 * sizeof(uint16_t);
+  EXPECT_EQ(model.weight_bytes - model.bytes_per_token, 2 * (5 - 2) * expert_bytes);
+}
+
+TEST(Loading, YarnExtendsTheContext) {
+  EXPECT_EQ(load_edited(with_settings("qwen3_yarn", R"("max_position_embeddings": 64)")).trained_context, 256);
+}
+
+TEST(Loading, LayersThatShareACacheAddNone) { EXPECT_EQ(load(model_fixture("gemma4.gguf")).graph.caches.size(), 3); }
+
+TEST(Loading, EveryFamilyFusesIntoFewTasks) {
+  // Each is a launch on a GPU. With routed experts a layer takes 5, a dense delta layer 7, and one of Gemma 7 or more.
+  const std::pair<const char*, size_t> counts[] = {{"qwen3_moe", 13}, {"qwen35", 23}, {"qwen35_moe", 35},
+                                                   {"gemma3", 25},    {"gemma4", 61}, {"gemma4_moe", 27},
+                                                   {"gpt_oss", 13}};
+  for (const auto& [name, count] : counts) {
+    EXPECT_EQ(kit::fuse(load(model_fixture(name)).graph.programs[0], {true, true, true, true}).size(), count) << name;
+  }
+}
+
 TEST(Loading, AnOutputMatrixOfItsOwnIsUsedEvenIfTheConfigurationTiesIt) {
   const LanguageModel model = load_edited(with_settings("llama", R"("tie_word_embeddings": true)"));
   EXPECT_EQ(floats_of(model, "output.weight"), floats_of(load(model_fixture("llama.gguf")), "output.weight"));
@@ -163,6 +210,25 @@ TEST(Weights, ThreadsGetAnyRangeOfATransposedMatrixAsTheConverterWroteIt) {
     for (const bool as_f32 : {false, true}) threads.push_back(std::async(std::launch::async, compare, name, as_f32));
   }
   for (auto& thread : threads) thread.get();
+}
+
+TEST(Weights, AnyRangeOfAssembledRowsIsAsTheConverterWroteIt) {
+  const std::pair<std::string, const char*> cases[] = {{"gpt_oss", "blk.0.ffn_up_exps.weight"},
+                                                       {"gpt_oss", "blk.1.ffn_down_exps.weight"},
+                                                       {"gpt_oss_mxfp4", "blk.1.ffn_gate_exps.weight"},
+                                                       {"qwen3_moe", "blk.1.ffn_down_exps.weight"}};
+  for (const auto& [model, name] : cases) {
+    const LanguageModel folder = load(model_fixture(model));
+    const std::vector<float> expected = floats_of(load(model_fixture(model + ".gguf")), name);
+    const uint32_t index = find_constant(folder, name);
+    const kit::Constant& constant = folder.graph.constants.at(index);
+    for (size_t first = 0; first < constant.rows(); ++first) {
+      const kit::RowRange rows{index, first, std::min<size_t>(37, constant.rows() - first)};
+      const kit::HeldRows actual(*folder.weights, rows, true);
+      ASSERT_EQ(std::memcmp(actual.data(), &expected[first * constant.width()], rows.count * constant.width() * 4), 0)
+          << model << " " << name << " from row " << first;
+    }
+  }
 }
 
 TEST(Weights, RowsOutsideAConstantAreRefused) {

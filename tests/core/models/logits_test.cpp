@@ -33,7 +33,7 @@ class Fixture : public ::testing::TestWithParam<std::string> {
   }
 
   void expect_rows(size_t first, size_t count, std::span<const float> logits) const {
-    const size_t width = expected.size() / tokens.size();
+    const size_t width = expected.size() / row_count;
     ASSERT_EQ(logits.size(), count * width);
     for (size_t row = 0; row < count; ++row) {
       const auto wanted = std::span(expected).subspan((first + row) * width, width);
@@ -44,6 +44,7 @@ class Fixture : public ::testing::TestWithParam<std::string> {
   ModelFiles files = ModelFiles::open(model_fixture(GetParam()));
   std::vector<int32_t> tokens;
   std::vector<float> expected;
+  size_t row_count = 40;
 };
 
 TEST_P(Fixture, MatchesTransformersInOneStep) {
@@ -60,6 +61,16 @@ TEST_P(Fixture, MatchesTransformersInChunks) {
   }
 }
 
+TEST_P(Fixture, MatchesTransformersInABatch) {
+  ReferenceRun run(files, tokens.size());
+  const auto part = [&](size_t first, size_t count) { return std::span(tokens).subspan(first, count); };
+  run.feed({{1, part(0, 19)}, {2, part(20, 5)}}, ReferenceRun::Rows::last);
+  const auto logits = run.feed({{2, part(3, 9)}, {0, part(0, 11)}, {1, part(19, 1)}}, ReferenceRun::Rows::all);
+  const size_t width = logits.size() / 21;
+  expect_rows(0, 11, std::span(logits).subspan(9 * width, 11 * width));
+  expect_rows(19, 1, std::span(logits).last(width));
+}
+
 TEST_P(Fixture, HasATokenizerThatFitsIt) {
   const Tokenizer tokenizer = Tokenizer::load(files);
   EXPECT_EQ(tokenizer.size(), build_language_model(files).vocabulary_size);
@@ -67,16 +78,61 @@ TEST_P(Fixture, HasATokenizerThatFitsIt) {
   EXPECT_FALSE(tokenizer.chat_template().empty());
 }
 
+std::string test_name(const ::testing::TestParamInfo<std::string>& test) {
+  std::string name = test.param;
+  std::replace(name.begin(), name.end(), '.', '_');
+  return name;
+}
+
+/// Each with its GGUF file, where it has one.
+std::vector<std::string> in_both_formats(std::initializer_list<std::string> folders) {
+  std::vector<std::string> names;
+  for (const std::string& folder : folders) {
+    names.push_back(folder);
+    if (std::filesystem::exists(model_fixture(folder + ".gguf"))) names.push_back(folder + ".gguf");
+  }
+  return names;
+}
+
 INSTANTIATE_TEST_SUITE_P(Models, Fixture,
-                         ::testing::Values("gpt2", "gpt2.gguf", "llama", "llama.gguf", "llama3", "llama3.gguf",
-                                           "llama_linear_biased", "llama_linear_biased.gguf", "mistral",
-                                           "mistral_unwindowed", "mistral_unwindowed.gguf", "qwen2", "qwen2.gguf",
-                                           "qwen2_windowed", "qwen3", "qwen3.gguf"),
-                         [](const auto& test) {
-                           std::string name = test.param;
-                           std::replace(name.begin(), name.end(), '.', '_');
-                           return name;
-                         });
+                         ::testing::ValuesIn(in_both_formats({"gemma3",
+                                                              "gemma3_text",
+                                                              "gemma4",
+                                                              "gemma4_moe",
+                                                              "gpt2",
+                                                              "gpt_oss",
+                                                              "gpt_oss_mxfp4",
+                                                              "llama",
+                                                              "llama3",
+                                                              "llama_linear_biased",
+                                                              "mistral",
+                                                              "mistral_unwindowed",
+                                                              "qwen2",
+                                                              "qwen2_windowed",
+                                                              "qwen3",
+                                                              "qwen35",
+                                                              "qwen35_moe",
+                                                              "qwen3_moe",
+                                                              "qwen3_moe_partly_dense",
+                                                              "qwen3_yarn"})),
+                         test_name);
+
+class TextFixture : public Fixture {
+ protected:
+  TextFixture() { row_count = 3; }
+};
+
+TEST_P(TextFixture, MatchesTransformersAloneAndInABatch) {
+  EXPECT_EQ(build_language_model(files).task, GetParam() == "bert_reranker" ? Task::rerank : Task::embed);
+  const std::span all(tokens);
+  expect_rows(0, 1, ReferenceRun(files, all.size()).feed(all, ReferenceRun::Rows::last));
+  expect_rows(
+      0, 3,
+      ReferenceRun(files, all.size()).feed({{0, all}, {1, all.first(7)}, {2, all.first(1)}}, ReferenceRun::Rows::last));
+}
+
+INSTANTIATE_TEST_SUITE_P(Models, TextFixture,
+                         ::testing::ValuesIn(in_both_formats({"bert", "bert_reranker", "qwen3_embedding"})), test_name);
 
 /// The likeliest tokens after the prompt, up to and including an end token.
 std::vector<Token> continue_greedily(const ModelFiles& files, const std::string& prompt, size_t limit) {
