@@ -17,6 +17,7 @@ struct BackendFlags {
   std::vector<std::string> options;  ///< each KEY=VALUE
   std::optional<uint32_t> threads;
   std::optional<uint32_t> context;
+  std::optional<std::string> quantize;
   bool strict = false;
   std::vector<std::string> memory_limits;  ///< each [DEVICE=]SIZE
   std::vector<uint32_t> gpu_layers;

@@ -23,7 +23,7 @@ LoadOptions load_options(const BackendFlags& flags, const GlobalFlags& global, W
     if (done == total) bar->clear();
     return true;
   };
-  return {backend_request(flags, global), workload, prompt_tokens, show, flags.kv_cache};
+  return {backend_request(flags, global), workload, prompt_tokens, show, flags.kv_cache, flags.quantize};
 }
 
 }  // namespace

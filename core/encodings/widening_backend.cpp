@@ -117,8 +117,11 @@ kit::Model WideningBackend::widened(kit::Model model) {
         const std::optional<Remedy>& remedy = remedy_for(model, program, node);
         if (!remedy) continue;
         for (const uint32_t constant : constants) {
-          const std::string& from = model.constants[constant].encoding;
-          if (const std::string& to = remedy->encodings.at(from); to != from) changes.emplace(constant, to);
+          const kit::Constant& stored = model.constants[constant];
+          const std::string& to = remedy->encodings.at(stored.encoding);
+          if (to == stored.encoding) continue;
+          std::string& widest = changes.emplace(constant, to).first->second;
+          if (bytes_in(stored, to) > bytes_in(stored, widest)) widest = to;
         }
       }
     }

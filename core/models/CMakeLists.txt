@@ -1,4 +1,4 @@
-engine_add_module(models PUBLIC engine_formats engine_kit)
+engine_add_module(models PUBLIC engine_formats engine_kit PRIVATE engine_encodings)
 
 set(demo ${PROJECT_SOURCE_DIR}/models/demo.gguf)
 set(built_demo ${PROJECT_BINARY_DIR}/${ENGINE_DATA_DIR}/demo.gguf)

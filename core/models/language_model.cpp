@@ -48,8 +48,11 @@ SamplingDefaults read_sampling(const ModelFiles& files) {
   return defaults;
 }
 
+}  // namespace
+
 /// A token reads every constant whole, except one row of a table that only `embed` uses, and only its own experts.
 void count_bytes(LanguageModel& model) {
+  model.weight_bytes = model.bytes_per_token = 0;
   const kit::Program& program = model.graph.programs.front();
   std::vector<size_t> rows_read(program.values.size(), 1);
   for (const kit::Node& node : program.nodes) {
@@ -70,8 +73,6 @@ void count_bytes(LanguageModel& model) {
     model.bytes_per_token += row_bytes * rows_read[id];
   }
 }
-
-}  // namespace
 
 LanguageModel build_language_model(const ModelFiles& files) {
   if (files.format() != ModelFormat::gguf && !std::filesystem::is_directory(files.path())) {

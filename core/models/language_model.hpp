@@ -47,4 +47,7 @@ struct LanguageModel {
 /// Reads next to no weights. Throws bad_input if the model is unsupported or its tensors do not fit its configuration.
 LanguageModel build_language_model(const ModelFiles& files);
 
+/// Sets weight_bytes and bytes_per_token from the graph.
+void count_bytes(LanguageModel& model);
+
 }  // namespace engine

@@ -6,6 +6,7 @@
 #include "core/backends/survey.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
+#include "core/models/quantised_model.hpp"
 #include "core/runtime/stopwatch.hpp"
 
 namespace engine {
@@ -73,6 +74,7 @@ std::vector<std::unique_ptr<LoadedModel::Planned>> LoadedModel::plan(std::span<O
     require_trained_context(model.network, most_context);
     if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, most_context);
     if (options.cache_element) set_cache_element(model.network.graph, *options.cache_element);
+    if (options.quantise_to) quantise_model(model.network, *options.quantise_to);
   }
 
   const Stopwatch stopwatch;

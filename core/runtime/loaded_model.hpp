@@ -27,6 +27,8 @@ struct LoadOptions {
   size_t prompt_tokens = 0;
   backends::Progress progress = {};
   std::optional<std::string> cache_element = {};  ///< as for set_cache_element
+  /// The encoding that floating-point matrices are rounded to as they load.
+  std::optional<std::string> quantise_to = {};
 };
 
 /// A model on its devices, ready for requests.

@@ -6,6 +6,7 @@
 #include "core/cli/doctor/diagnosis.hpp"
 #include "core/models/architecture.hpp"
 #include "core/models/language_model.hpp"
+#include "core/models/quantised_model.hpp"
 #include "core/text/chat/chat_template.hpp"
 #include "core/text/tokenizer.hpp"
 
@@ -40,14 +41,18 @@ std::string try_template(const Tokenizer& tokenizer) {
   return "renders a conversation";
 }
 
-std::optional<LanguageModel> examine_network(ModelCheck& check, const ModelFiles& files) {
+std::optional<LanguageModel> examine_network(ModelCheck& check, const ModelFiles& files, const BackendFlags& flags) {
   std::optional<LanguageModel> model;
   examine(check, "architecture", [&] {
     const models::Architecture& architecture = models::find_architecture(files);
     return std::string(files.format() == ModelFormat::gguf ? architecture.gguf_name : architecture.model_type);
   });
   if (check.supported()) {
-    examine(check, "weights", [&] { return format_bytes(model.emplace(build_language_model(files)).weight_bytes); });
+    examine(check, "weights", [&] {
+      model = build_language_model(files);
+      if (flags.quantize) quantise_model(*model, *flags.quantize);
+      return format_bytes(model->weight_bytes);
+    });
   }
   examine(check, "encodings", [&] {
     if (!model) return list_encodings(files);
@@ -106,7 +111,7 @@ bool ModelCheck::supported() const {
 ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, const BackendFlags& flags) {
   const ModelFiles files = ModelFiles::open(path);
   ModelCheck check{.path = path};
-  std::optional<LanguageModel> model = examine_network(check, files);
+  std::optional<LanguageModel> model = examine_network(check, files, flags);
   examine_text(check, files);
   if (!model) return check;
   check.trained_context = model->trained_context;

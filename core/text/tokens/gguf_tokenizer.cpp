@@ -164,8 +164,9 @@ void read_word_piece(const Metadata& metadata, TokenizerParts& parts) {
     if (token == no_token) id.refuse("does not name a token, and WordPiece needs it");
     return token;
   };
-  // Only recent converters say whether a model is cased.
-  const bool lowers_case = metadata["tokenizer.ggml.normalizer.lowercase"].boolean_or(true);
+  // Only recent converters say whether a model is cased, but an uncased one has no use for a capital letter.
+  const bool is_cased = parts.vocabulary.find("A") != no_token;
+  const bool lowers_case = metadata["tokenizer.ggml.normalizer.lowercase"].boolean_or(!is_cased);
   const bool strips_accents = metadata["tokenizer.ggml.normalizer.strip_accents"].boolean_or(lowers_case);
   parts.normalizer.add_bert_rules({.strips_accents = strips_accents, .lowers_case = lowers_case});
   parts.pre_tokenizer.add_bert_split();

@@ -1,8 +1,15 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstring>
+#include <engine/kit/builder.hpp>
+#include <random>
+#include <set>
+#include <span>
 
+#include "core/encodings/quantising.hpp"
 #include "core/encodings/widening.hpp"
+#include "core/encodings/widening_backend.hpp"
 #include "tests/support/files.hpp"
 
 namespace engine::encodings {
@@ -31,6 +38,100 @@ TEST(Widening, KeepsEveryValueThatTheGgufPackageGives) {
       EXPECT_GT(wide.size(), std::exchange(smaller, wide.size())) << name << " to " << to->name;
     }
     EXPECT_EQ(smaller, expected.size() * sizeof(float)) << name;
+  }
+}
+
+// Takes the encodings that are listed for each op, and keeps those of the last model that it planned.
+class ChoosyBackend : public kit::Backend {
+ public:
+  kit::Verdict supports(const kit::Model& model, const kit::Program& program, const kit::Node& node) override {
+    const bool embeds = std::holds_alternative<kit::op::Embed>(node.op);
+    const std::string& encoding = model.constants[program.values[node.inputs[embeds ? 0 : 1]].constant].encoding;
+    return {(embeds ? embed : linear).contains(encoding) ? kit::Support::native : kit::Support::no, "not " + encoding};
+  }
+  kit::Plan plan(const kit::Model& model, const kit::Limits& /*limits*/) override {
+    planned = model.constants[0].encoding;
+    return {};
+  }
+  std::unique_ptr<kit::Executor> load(const kit::Model& /*model*/, const kit::Limits& /*limits*/,
+                                      kit::Weights& /*weights*/) override {
+    return nullptr;
+  }
+
+  std::set<std::string> embed;
+  std::set<std::string> linear;
+  std::string planned;
+};
+
+// What a ternary table, tied to the output, becomes.
+std::string tied_encoding(std::set<std::string> for_embed, std::set<std::string> for_linear) {
+  kit::Model model;
+  kit::ProgramBuilder program(model);
+  const kit::ValueId table = program.constant({"table", "tq1_0", {8, 256}});
+  const kit::ValueId rows = program.add(kit::op::Embed{}, {table, program.input({kit::Type::i32, kit::Axis::tokens})});
+  program.output(program.add(kit::op::Linear{}, {rows, table}));
+  ChoosyBackend choosy;
+  choosy.embed = std::move(for_embed);
+  choosy.linear = std::move(for_linear);
+  WideningBackend backend(choosy, {});
+  for (const kit::Node& node : model.programs[0].nodes) {
+    const kit::Verdict verdict = backend.supports(model, model.programs[0], node);
+    if (verdict.support == kit::Support::no) return verdict.why_not;
+  }
+  backend.plan(model, {});
+  return choosy.planned;
+}
+
+TEST(Widening, TakesTheSmallestEncodingThatEveryReaderAccepts) {
+  EXPECT_EQ(tied_encoding({"tq1_0", "f32"}, {"tq1_0", "q2_k"}), "tq1_0");
+  EXPECT_EQ(tied_encoding({"q2_k", "q4_0", "f32"}, {"q2_k", "q4_0", "f32"}), "q2_k");
+  EXPECT_EQ(tied_encoding({"q4_0", "q8_0", "f32"}, {"tq1_0", "q8_0", "f32"}), "q8_0");
+  EXPECT_EQ(tied_encoding({"q2_k", "q4_0", "f32"}, {"q4_0", "f32"}), "q4_0");
+  EXPECT_EQ(tied_encoding({"f16", "f32"}, {"f16", "f32"}), "f32");
+  EXPECT_EQ(tied_encoding({"f16", "q6_k"}, {"f32"}), "not tq1_0");
+}
+
+Floats rounded(const Floats& weights, std::string_view name) {
+  const kit::Encoding& to = *kit::find_encoding(name);
+  std::vector<std::byte> blocks(to.row_bytes(weights.size()));
+  quantise(*kit::find_encoding("f32"), std::as_bytes(std::span(weights)).data(), weights.size(), to, blocks.data());
+  return decoded(to, blocks);
+}
+
+double relative_error(const Floats& weights, std::string_view name) {
+  const Floats back = rounded(weights, name);
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    errors += std::pow(back[i] - weights[i], 2);
+    squares += std::pow(weights[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
+
+// Plain rounding errs by a step / sqrt(12). The largest magnitude of 32 normal numbers is 2.39 on the root mean square,
+// and of 16 it is 2.13; the range of 32 is 4.2.
+TEST(Quantising, ErrsNoMoreThanPlainRoundingAndTheSearchesErrLess) {
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal(0, 0.02F);
+  Floats weights(1 << 16);
+  for (float& weight : weights) weight = normal(random);
+  EXPECT_LT(relative_error(weights, "q8_0"), 2.39 / 127 / std::sqrt(12));
+  EXPECT_LT(relative_error(weights, "q6_k"), 0.95 * 2.13 / 32 / std::sqrt(12));
+  EXPECT_LT(relative_error(weights, "q4_k"), 0.9 * 4.2 / 15 / std::sqrt(12));
+}
+
+TEST(Quantising, KeepsBlocksOfOneValueAndLoneWeights) {
+  for (const std::string_view name : quantised_encodings) {
+    for (const float value : {0.0F, 1e-38F}) EXPECT_EQ(rounded(Floats(256, value), name), Floats(256)) << name;
+    for (const float value : {0.5F, -0.5F, 9e5F, -9e5F}) {
+      Floats lone(256);
+      lone[70] = value;
+      // Each zero beside it may be what is left of a scale and an offset, both rounded to f16.
+      EXPECT_LT(relative_error(lone, name), 0x1p-10 * std::sqrt(32)) << name << " " << value;
+      EXPECT_LT(relative_error(Floats(256, value), name), 0.002) << name << " " << value;
+    }
+    for (const float value : {NAN, INFINITY, -1e9F}) EXPECT_THROW(rounded(Floats(256, value), name), kit::Error);
   }
 }
 
