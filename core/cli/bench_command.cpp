@@ -1,5 +1,8 @@
+#include <cmath>
+
 #include "core/backends/bandwidth.hpp"
 #include "core/base/error.hpp"
+#include "core/base/log.hpp"
 #include "core/cli/backend_request.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
@@ -121,10 +124,16 @@ class BenchCommand : public Command {
     request.backend.reset();
     request.devices = {report.device};
     const std::unique_ptr<backends::OpenDevice> device = backends::open_device(request);
-    const double bandwidth = backends::measure_bandwidth(device->plugin_backend(), device->device());
+    double bandwidth = NAN;  // which JSON writes as null
+    try {
+      bandwidth = backends::measure_bandwidth(device->plugin_backend(), device->device());
+      if (!global.json) print(format("\n{} reads weights at up to {:.1f} GB/s\n", report.device, bandwidth / 1e9));
+    } catch (const kit::Error& error) {
+      if (error.problem().reason != ENGINE_REASON_UNSUPPORTED) throw;
+      log::warning("the bandwidth of {} is unknown, since it runs no f16 linear: {}", report.device, error.what());
+    }
 
     report.json.set("bandwidth_gigabytes_per_second", bandwidth / 1e9);
-    if (!global.json) print(format("\n{} reads weights at up to {:.1f} GB/s\n", report.device, bandwidth / 1e9));
     for (size_t index = 0; index < report.profiles.size(); ++index) {
       const Profile& each = report.profiles[index];
       report.results[index].set("profile", profile_json(each, bandwidth));
