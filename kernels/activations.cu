@@ -9,7 +9,11 @@ KERNEL(1024) narrow(const NarrowParameters p) {
   const float* row = p.input.data + u64(token) * width;
   const RowStatistics statistics = measure_row(row, width, p.input.norm);
   const auto octet_at = [&](int column) {
-    return normalize_octet(load_octet(row, column, width), column, p.input, statistics);
+    Octet x = load_octet(row, column, width);
+    if (!p.up) return normalize_octet(x, column, p.input, statistics);
+    const Octet up = load_octet(p.up + u64(token) * width, column, width);
+    UNROLL for (int i = 0; i < 8; ++i) x.at[i] = column + i < width ? apply(p.function, x.at[i]) * up.at[i] : 0;
+    return x;
   };
 
   float scale = 1;
@@ -33,32 +37,29 @@ KERNEL(1024) narrow(const NarrowParameters p) {
   }
 }
 
-// Completes a bare product: scales, bias, and the activation, gate or residual. blockIdx.x is the token.
+// Completes a bare product: scales, bias, and the activation, gate, factor or residual. blockIdx.x is the token.
 KERNEL(256) finish(const FinishParameters p) {
   begin_kernel();
   const int token = blockIdx.x, column = (blockIdx.y * blockDim.x + threadIdx.x) * 8;
   if (column >= p.width) return;
-  const auto operand = [&](const float* values, const float* scales, const float* bias) {
-    Octet x = load_octet(values + u64(token) * p.width, column, p.width);
+  const auto operand = [&](Octet x, const float* scales, const float* bias) {
     const Octet addend = bias ? load_octet(bias, column, p.width) : Octet{};
     const float scale = scales ? scales[token] : 1;
     UNROLL for (int i = 0; i < 8; ++i) x.at[i] = x.at[i] * scale + addend.at[i];
     return x;
   };
-  Octet x = operand(p.values, p.token_scales, p.bias);
-  const Octet other = p.other ? operand(p.other, p.other_token_scales, p.other_bias) : Octet{};
+  float* row = p.values + u64(token) * p.width;
+  Octet x = operand(load_octet(row, column, p.width), p.token_scales, p.bias), other = {};
+  if (p.other) {
+    // A slice of wider rows need not be aligned.
+    const float* other_row = p.other + u64(token) * p.other_stride;
+    other =
+        p.other_stride == p.width ? load_octet(other_row, column, p.width) : load_unaligned(other_row, column, p.width);
+    other = operand(other, p.other_token_scales, p.other_bias);
+  }
   UNROLL for (int i = 0; i < 8; ++i) {
     const float value = apply(p.function, x.at[i]);
-    x.at[i] = p.finish == Finish::gate ? value * other.at[i] : value + other.at[i];
+    x.at[i] = p.finish == Finish::gate || p.finish == Finish::multiply ? value * other.at[i] : value + other.at[i];
   }
-
-  float* target = p.values + u64(token) * p.width + column;
-  if (p.width % 8 == 0) {
-    reinterpret_cast<float4*>(target)[0] = {x.at[0], x.at[1], x.at[2], x.at[3]};
-    reinterpret_cast<float4*>(target)[1] = {x.at[4], x.at[5], x.at[6], x.at[7]};
-  } else {
-    UNROLL for (int i = 0; i < 8; ++i) {
-      if (column + i < p.width) target[i] = x.at[i];
-    }
-  }
+  store_octet(row, column, p.width, x);
 }

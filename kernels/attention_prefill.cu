@@ -45,22 +45,22 @@ KERNEL(threads, 2) attend(const __grid_constant__ AttentionParameters p) {
     copy_16(queries + row * key_row + column,
             reinterpret_cast<const u16*>(p.queries) + head_index(min(first_row + row, rows - 1)) * key_stride + column);
   }
-  copy_rows<key_stride, keys, threads>(key_tile, cached.key(begin), end - begin, threadIdx.x);
+  copy_keys<keys, threads>(key_tile, cached.key(begin), end - begin, threadIdx.x);
   commit_copies();
 
   const int warp_row = warp_index() * warp_rows, lane_row = first_row + warp_row + lane_index() / 4;
   WarpAttention<row_tiles, keys> attention;
   for (int index = begin; index < end; index += keys) {
-    const u16 *values = cached.value(index), *next_keys = cached.key(min(index + keys, end - 1));
+    const u8 *values = cached.value(index), *next_keys = cached.key(min(index + keys, end - 1));
     wait_for_copies<0>();
     __syncthreads();
-    copy_rows<value_stride, keys, threads>(value_tile, values, end - index, threadIdx.x);
+    copy_values<keys, threads>(value_tile, values, end - index, threadIdx.x);
     commit_copies();
     attention.score(p, queries + warp_row * key_row, key_tile);
 
     wait_for_copies<0>();
     __syncthreads();
-    if (index + keys < end) copy_rows<key_stride, keys, threads>(key_tile, next_keys, end - index - keys, threadIdx.x);
+    if (index + keys < end) copy_keys<keys, threads>(key_tile, next_keys, end - index - keys, threadIdx.x);
     commit_copies();
     if (index < last.begin || index + keys > first.end) {
       attention.each_score([&](float& score, int tile, int half, int key) {
@@ -77,18 +77,17 @@ KERNEL(threads, 2) attend(const __grid_constant__ AttentionParameters p) {
       const int row = lane_row + tile * 16 + half * 8;
       const float total = warp_reduce<4>(attention.totals[tile][half], Sum{});
       if (row >= rows) continue;
-      const float factor =
-          RunningSoftmax{attention.tops[tile][half], total, 1}.result(p, kv_head * group + row % group);
-      float* output = p.output + head_index(row) * value_size;
-      UNROLL for (int n = 0; n < value_stride / 8; ++n) {
+      const float factor = share_of_sum(p, kv_head * group + row % group, attention.tops[tile][half], total);
+      float* output = p.output + head_index(row) * value_size + slice_begin();
+      UNROLL for (int n = 0; n < slice_stride / 8; ++n) {
         const int column = n * 8 + lane_index() % 4 * 2;
         const float2 pair = {attention.sums[tile][n][half * 2] * factor,
                              attention.sums[tile][n][half * 2 + 1] * factor};
         if constexpr (value_size % 2 == 0) {
-          if (column < value_size) *reinterpret_cast<float2*>(output + column) = pair;
+          if (column < slice_size) *reinterpret_cast<float2*>(output + column) = pair;
         } else {
-          if (column < value_size) output[column] = pair.x;
-          if (column + 1 < value_size) output[column + 1] = pair.y;
+          if (column < slice_size) output[column] = pair.x;
+          if (column + 1 < slice_size) output[column + 1] = pair.y;
         }
       }
     }

@@ -4,30 +4,48 @@
 
 #include "cache.cuh"
 
-constexpr int key_row = shared_row(key_size), value_row = shared_row(value_size);
+// The sums of a value above 256 would outgrow the registers, so VALUE_SLICES blocks (blockIdx.y) each take a slice.
+constexpr int slices = VALUE_SLICES, slice_size = value_size / slices, slice_stride = padded_head(slice_size);
+constexpr int key_row = shared_row(key_size), value_row = shared_row(slice_size);
 
-// `threads` threads copy rows of a page to shared memory. Rows from `present` on were never written, and become zeros.
-template <int stride, int rows, int threads>
-INLINE void copy_rows(u16* target, const u16* source, int present, int thread) {
-  constexpr int pieces = stride / 8;
+INLINE int slice_begin() { return slices == 1 ? 0 : blockIdx.y * slice_size; }
+
+// `threads` threads copy `columns` of some rows of a page to shared memory, as f16. Rows from `present` on were never
+// written, and become zeros.
+template <int size, int columns, int rows, int threads>
+INLINE void copy_rows(u16* target, const u8* source, int first_column, int present, int thread) {
+  constexpr int pieces = columns / 8, row_bytes = cached_head_bytes(cache_format, size);
   UNROLL for (int first = 0; first < rows * pieces; first += threads) {
-    const int i = first + thread, row = i / pieces;
-    if (first + threads <= rows * pieces || i < rows * pieces) {
-      copy_16_or_zeros(target + row * (stride + 8) + i % pieces * 8, source + i * 8, row < present);
+    const int i = first + thread, row = i / pieces, column = first_column + i % pieces * 8;
+    if (first + threads > rows * pieces && i >= rows * pieces) break;
+    u16* place = target + row * (columns + 8) + i % pieces * 8;
+    const u8* stored = source + row * row_bytes;
+    if constexpr (cache_format == CacheFormat::q8) {
+      const uint2 quants = __ldcg(reinterpret_cast<const uint2*>(stored + column));
+      const u16 step = __ldcg(reinterpret_cast<const u16*>(stored + padded_head(size)) + column / 32);
+      Octet x;
+      UNROLL for (int j = 0; j < 8; ++j) x.at[j] = static_cast<signed char>((j < 4 ? quants.x : quants.y) >> j % 4 * 8);
+      *reinterpret_cast<uint4*>(place) = x.pack(row < present ? from_f16(step) : 0, false);
+    } else {
+      copy_16_or_zeros(place, stored + column * 2, row < present);
     }
   }
 }
 
-INLINE float fast_exp2(float x) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
+template <int rows, int threads>
+INLINE void copy_keys(u16* target, const u8* source, int present, int thread) {
+  copy_rows<key_size, key_stride, rows, threads>(target, source, 0, present, thread);
+}
+
+template <int rows, int threads>
+INLINE void copy_values(u16* target, const u8* source, int present, int thread) {
+  copy_rows<value_size, slice_stride, rows, threads>(target, source, slice_begin(), present, thread);
 }
 
 // Lane 4g + t holds rows g and g + 8 ("halves") of each tile, and of every eight columns 2t and 2t + 1.
 template <int row_tiles, int keys>
 struct WarpAttention {
-  float sums[row_tiles][value_stride / 8][4] = {};
+  float sums[row_tiles][slice_stride / 8][4] = {};
   float scores[row_tiles][keys / 8][4];
   float tops[row_tiles][2];
   float totals[row_tiles][2] = {};  // this lane's share
@@ -82,7 +100,7 @@ struct WarpAttention {
             scores[r][n][i] = fast_exp2(scores[r][n][i] - base);
             totals[r][half] += scores[r][n][i];
           }
-          UNROLL for (int n = 0; n < value_stride / 8; ++n) sums[r][n][i] *= old_share;
+          UNROLL for (int n = 0; n < slice_stride / 8; ++n) sums[r][n][i] *= old_share;
         }
       }
     }
@@ -97,7 +115,7 @@ struct WarpAttention {
           a[r][i] = pack_f16(scores[r][k + i / 2][i % 2 * 2], scores[r][k + i / 2][i % 2 * 2 + 1]);
         }
       }
-      UNROLL for (int n = 0; n < value_stride / 8; n += 2) {
+      UNROLL for (int n = 0; n < slice_stride / 8; n += 2) {
         load_matrices<true>(b, value_tile + (k * 8 + lane % 16) * value_row + n * 8 + lane / 16 * 8);
         UNROLL for (int r = 0; r < row_tiles; ++r) {
           multiply_tiles(sums[r][n], a[r], b[0], b[1]);

@@ -1,25 +1,48 @@
 // The paged cache, and what happens to a head on its way in. A page holds, for each KV head, 64 keys and then 64
-// values, each padded with zeros to a multiple of 16 elements: f32 if F32_CACHE, else f16. Heads have KEY_SIZE and
-// VALUE_SIZE.
+// values of KEY_SIZE and VALUE_SIZE, each padded with zeros to a multiple of 16 elements in the format CACHE. In q8
+// those are signed bytes, and an f16 scale for each 32 follows them.
 #pragma once
 
 #include "functions.cuh"
 
+constexpr CacheFormat cache_format = CacheFormat::CACHE;
 constexpr int key_size = KEY_SIZE, value_size = VALUE_SIZE;
 constexpr int key_stride = padded_head(key_size), value_stride = padded_head(value_size);
+constexpr int key_bytes = cached_head_bytes(cache_format, key_size),
+              value_bytes = cached_head_bytes(cache_format, value_size);
 constexpr float log2_e = 1.44269504f;
 
-#if F32_CACHE
-using Element = float;
-INLINE float to_element(float value) { return value; }
-INLINE float from_element(float value) { return value; }
-#else
-using Element = u16;
-INLINE u16 to_element(float value) {
+INLINE u16 to_finite_f16(float value) {
   return to_f16(fabsf(value) > largest_f16 ? copysignf(largest_f16, value) : value);
 }
-INLINE float from_element(u16 bits) { return from_f16(bits); }
-#endif
+
+// Queries wait for attention as rows like those of a cache, but are never rounded to 8 bits.
+constexpr CacheFormat query_format = cache_format == CacheFormat::f32 ? CacheFormat::f32 : CacheFormat::f16;
+constexpr int query_bytes = cached_head_bytes(query_format, key_size);
+
+// By a warp, for 32 neighbouring elements, which may go past the row's `stride`.
+template <int stride, CacheFormat format = cache_format>
+INLINE void write_element(void* row, int element, float value) {
+  if constexpr (format == CacheFormat::q8) {
+    const u16 step = to_f16(fminf(warp_reduce(fabsf(value), Largest{}) / 127, 512));
+    const float quant = step == 0 ? 0 : fminf(fmaxf(rintf(value / from_f16(step)), -127), 127);
+    if (element < stride) static_cast<signed char*>(row)[element] = quant;
+    if (lane_index() == 0) static_cast<u16*>(row)[stride / 2 + element / 32] = step;
+  } else if constexpr (format == CacheFormat::f16) {
+    if (element < stride) static_cast<u16*>(row)[element] = to_finite_f16(value);
+  } else {
+    if (element < stride) static_cast<float*>(row)[element] = value;
+  }
+}
+
+template <int stride, CacheFormat format = cache_format>
+INLINE float read_element(const u8* row, int element) {
+  const u16* halves = reinterpret_cast<const u16*>(row);
+  if constexpr (format == CacheFormat::q8)
+    return static_cast<signed char>(row[element]) * from_f16(halves[stride / 2 + element / 32]);
+  if constexpr (format == CacheFormat::f16) return from_f16(halves[element]);
+  return reinterpret_cast<const float*>(row)[element];
+}
 
 // One KV head of one sequence.
 class CachedHead {
@@ -30,19 +53,18 @@ class CachedHead {
         first_(p.pool < 0 ? sequence.first_scratch_page : sequence.first_table + p.pool * sequence.table_size),
         head_(head) {}
 
-  INLINE Element* key(int index) const { return page(index) + index % page_tokens * key_stride; }
-  INLINE Element* value(int index) const {
-    return page(index) + page_tokens * key_stride + index % page_tokens * value_stride;
+  INLINE u8* key(int index) const { return page(index) + index % page_tokens * key_bytes; }
+  INLINE u8* value(int index) const {
+    return page(index) + page_tokens * key_bytes + index % page_tokens * value_bytes;
   }
 
   const int past;
 
  private:
-  INLINE Element* page(int index) const {
+  INLINE u8* page(int index) const {
     const int entry = first_ + index / page_tokens;
     const u64 number = p_.pool < 0 ? entry : p_.page_tables[entry];
-    return reinterpret_cast<Element*>(p_.cache) +
-           (number * p_.kv_heads + head_) * page_tokens * (key_stride + value_stride);
+    return p_.cache + (number * p_.kv_heads + head_) * page_tokens * (key_bytes + value_bytes);
   }
 
   const AttentionParameters& p_;
@@ -62,28 +84,41 @@ INLINE Reach reach_of(const AttentionParameters& p, int index, int length) {
 
 // A dot product as a score in base 2.
 INLINE float score_of(const AttentionParameters& p, float dot) {
-  return p.soft_cap > 0 ? p.soft_cap * log2_e * tanhf(dot * p.scale / p.soft_cap) : dot * (p.scale * log2_e);
+  return SOFT_CAP ? p.soft_cap * log2_e * tanhf(dot * p.scale / p.soft_cap) : dot * (p.scale * log2_e);
 }
 
-// A softmax-weighted sum, built from parts that each have their own top score.
-struct RunningSoftmax {
+INLINE float fast_exp2(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
+// Four columns of attention over some of the keys, weighted relative to the top score among those.
+struct Partial {
   float top = -infinity();
   float total = 0;
-  float sum = 0;
-
-  INLINE void add(float part_top, float part_total, float part_sum) {
-    if (part_top == -infinity()) return;
-    const float new_top = fmaxf(top, part_top), old_share = exp2f(top - new_top), share = exp2f(part_top - new_top);
-    top = new_top;
-    total = total * old_share + part_total * share;
-    sum = sum * old_share + part_sum * share;
-  }
-
-  INLINE float result(const AttentionParameters& p, int head) {
-    if (p.sinks) add(p.sinks[head] * log2_e, 1, 0);
-    return sum / total;
-  }
+  float4 sums = {};
 };
+
+template <int count>
+INLINE Partial merge(const Partial (&parts)[count]) {
+  Partial merged;
+  UNROLL for (const Partial& part : parts) merged.top = fmaxf(merged.top, part.top);
+  const float base = merged.top == -infinity() ? 0 : merged.top;
+  UNROLL for (const Partial& part : parts) {
+    const float share = fast_exp2(part.top - base);
+    merged.total += share * part.total;
+    merged.sums = {merged.sums.x + share * part.sums.x, merged.sums.y + share * part.sums.y,
+                   merged.sums.z + share * part.sums.z, merged.sums.w + share * part.sums.w};
+  }
+  return merged;
+}
+
+// What turns a head's sums over all keys into its output.
+INLINE float share_of_sum(const AttentionParameters& p, int head, float top, float total) {
+  if (p.sinks) total += fast_exp2(fminf(p.sinks[head] * log2_e - top, 120));
+  return __fdividef(1, total);
+}
 
 // A token's cosines and sines, for the query and for the key.
 struct RotationTables {
@@ -101,42 +136,57 @@ struct RotationTables {
   }
 };
 
-// A warp puts a head through its norm and rotation, and hands each element, padding included, to `store`.
-template <typename Store>
-INLINE void prepare_head(const HeadInput& input, u64 head, const float2* table, Store store) {
-  constexpr int each = divide_up(key_stride, warp_size);
-  const float* x = input.data + head * key_size;
-  const float* weight = input.norm.weight;
-  float results[each], squares = 0;
-  UNROLL for (int i = 0; i < each; ++i) {
-    const int element = i * warp_size + lane_index();
-    const bool turns = element < 2 * input.rotation.pairs;
-    const Pairing pairing = pairing_of(input.rotation, element);
-    float own = element < key_size ? x[element] : 0, partner = turns ? x[pairing.partner] : 0;
-    squares += own * own;
-    if (weight && element < key_size) own *= weight[element];
-    if (weight && turns) partner *= weight[pairing.partner];
-    const float2 turn = turns ? table[pairing.pair] : float2{1, 0};
-    results[i] = own * turn.x + partner * pairing.sign * turn.y;
+// What a token's norm and rotation do to a lane's elements of any one head. It can be worked out before the heads
+// exist.
+class HeadRecipe {
+ public:
+  INLINE HeadRecipe(const HeadInput& input, const float2* table)
+      : normalizes_(input.norm.kind != NormKind::none), epsilon_(input.norm.epsilon) {
+    const float* weight = input.norm.weight;
+    UNROLL for (int i = 0; i < each; ++i) {
+      const int element = min(i * warp_size + lane_index(), key_size - 1);
+      const bool turns = element < 2 * input.rotation.pairs;
+      const Pairing pairing = pairing_of(input.rotation, element);
+      const float2 turn = turns ? table[pairing.pair] : float2{1, 0};
+      partners_[i] = turns ? pairing.partner : element;
+      own_[i] = turn.x * (weight ? weight[element] : 1);
+      other_[i] = turn.y * pairing.sign * (weight ? weight[partners_[i]] : 1);
+    }
   }
-  float factor = 1;
-  if (input.norm.kind != NormKind::none) factor = rsqrtf(warp_reduce(squares, Sum{}) / key_size + input.norm.epsilon);
-  UNROLL for (int i = 0; i < each; ++i) {
-    const int element = i * warp_size + lane_index();
-    if (element < key_stride) store(element, to_element(results[i] * factor));
+
+  // By a warp. Hands each element, padding included, to `store`.
+  template <typename Store>
+  INLINE void apply(const float* head, Store store) const {
+    float results[each], squares = 0;
+    UNROLL for (int i = 0; i < each; ++i) {
+      const int element = i * warp_size + lane_index();
+      const float x = element < key_size ? head[element] : 0;
+      squares += x * x;
+      results[i] = element < key_size ? x * own_[i] + head[partners_[i]] * other_[i] : 0;
+    }
+    const float factor = normalizes_ ? rsqrtf(warp_reduce(squares, Sum{}) * (1.f / key_size) + epsilon_) : 1;
+    UNROLL for (int i = 0; i < each; ++i) store(i * warp_size + lane_index(), results[i] * factor);
   }
-}
+
+ private:
+  static constexpr int each = divide_up(key_stride, warp_size);
+  bool normalizes_;
+  float epsilon_, own_[each], other_[each];
+  u32 partners_[each];
+};
 
 template <typename Store>
 INLINE void prepare_value(const AttentionParameters& p, u64 head, Store store) {
   constexpr int each = divide_up(value_stride, warp_size);
-  float values[each];
+  const Norm& norm = p.value_norm;
+  float values[each], squares = 0;
   UNROLL for (int i = 0; i < each; ++i) {
     const int element = i * warp_size + lane_index();
     values[i] = element < value_size ? p.value[head * value_size + element] : 0;
+    squares += values[i] * values[i];
+    if (norm.weight && element < value_size) values[i] *= norm.weight[element];
   }
-  UNROLL for (int i = 0; i < each; ++i) {
-    const int element = i * warp_size + lane_index();
-    if (element < value_stride) store(element, to_element(values[i]));
-  }
+  const float factor =
+      norm.kind == NormKind::none ? 1 : rsqrtf(warp_reduce(squares, Sum{}) * (1.f / value_size) + norm.epsilon);
+  UNROLL for (int i = 0; i < each; ++i) store(i * warp_size + lane_index(), values[i] * factor);
 }

@@ -31,6 +31,16 @@ INLINE float apply(Function function, float x) {
   return function == Function::identity ? x : apply_rare(function, x);
 }
 
+INLINE float apply(const Gating& gating, float gate, float up) {
+  if (gating.limit > 0) {
+    gate = gate > gating.limit ? gating.limit : gate;
+    up = fabsf(up) > gating.limit ? copysignf(gating.limit, up) : up;
+  }
+  return __fdividef(apply(gating.function, gating.gate_scale * gate), gating.gate_scale) * (up + gating.up_offset);
+}
+
+INLINE bool names_expert(const Choices& choices, int id) { return id >= 0 && id < choices.experts; }
+
 // A row goes through its norm as (x - mean) * factor * weight + bias.
 struct RowStatistics {
   float mean = 0;
@@ -73,6 +83,12 @@ INLINE Octet normalize_octet(Octet x, int column, const Rows& rows, const RowSta
     UNROLL for (int i = 0; i < 8; ++i) x.at[i] += bias.at[i];
   }
   return x;
+}
+
+INLINE float dot(const Octet& a, const Octet& b) {
+  float sum = 0;
+  UNROLL for (int i = 0; i < 8; ++i) sum += a.at[i] * b.at[i];
+  return sum;
 }
 
 INLINE float largest_magnitude(const Octet& x) {

@@ -1,72 +1,11 @@
 // What the host and the kernels agree on: each kernel takes one of these structs. Plain C++ that both sides compile.
 #pragma once
 
+#include "formats.cuh"
+
 namespace engine::kernels {
 
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned int;
-using u64 = unsigned long long;
-
-#ifdef __CUDACC__
-template <typename T>
-using Pointer = T*;
-#else
-template <typename T>
-using Pointer = u64;
-#endif
-
-constexpr int warp_size = 32;
-
-constexpr int divide_up(int amount, int unit) { return (amount + unit - 1) / unit; }
-constexpr int round_up(int amount, int unit) { return divide_up(amount, unit) * unit; }
-
-// ---- Weights. weights.cuh describes the layouts. ----
-
-enum class Format { f32, f16, bf16, q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k };
-
-enum class Scales {
-  none,
-  half,             // an f16 for each 32 weights
-  half_and_offset,  // two
-  six_bit,          // a 6-bit scale and offset for each 32, under two f16 for each 256
-  eight_bit,        // a signed 8-bit scale for each 16, under an f16 for each 256
-};
-
-constexpr int tile_rows = 16;
-constexpr int tile_columns = 256;
-constexpr int float_tile_columns = 64;
-
-struct Layout {
-  int bits;
-  int zero_point;
-  Scales scales;
-
-  constexpr bool tiled() const { return scales != Scales::none; }
-  constexpr int columns() const { return tiled() ? tile_columns : float_tile_columns; }
-  constexpr int quant_bytes() const { return tile_rows * columns() * bits / 8; }
-  constexpr int tile_bytes() const {
-    const int scale_bytes[] = {0, 256, 512, 256, 288};
-    return quant_bytes() + scale_bytes[static_cast<int>(scales)];
-  }
-};
-
-constexpr Layout layout_of(Format format) {
-  const Layout layouts[] = {
-      {32, 0, Scales::none},           {16, 0, Scales::none},   {16, 0, Scales::none},           {4, 8, Scales::half},
-      {4, 0, Scales::half_and_offset}, {5, 16, Scales::half},   {5, 0, Scales::half_and_offset}, {8, 128, Scales::half},
-      {4, 0, Scales::six_bit},         {5, 0, Scales::six_bit}, {6, 32, Scales::eight_bit}};
-  return layouts[static_cast<int>(format)];
-}
-
-struct Matrix {
-  Pointer<u8> data;
-  Format format;
-  int rows;
-  int columns;
-  int chunks;  // tiles across
-  float gain;  // a power of two that brings every scale below 2^-9; see product.cu
-};
+// ---- Weights ----
 
 struct RepackParameters {
   Matrix target;
@@ -93,7 +32,7 @@ struct EmbedParameters {
 // ---- Projections ----
 
 enum class Function { identity, silu, gelu, gelu_tanh, relu, sigmoid, tanh, exp, log, sqrt, softplus };
-enum class Finish { store, activate, gate, add };
+enum class Finish { store, activate, gate, add, multiply };
 enum class NormKind { none, rms, centred };
 
 struct Norm {
@@ -110,6 +49,22 @@ struct Rows {
   int width;
 };
 
+// function(gate_scale * gate) / gate_scale * (up + up_offset), after the limit if that is not 0.
+struct Gating {
+  Function function;
+  float limit = 0;
+  float gate_scale = 1;
+  float up_offset = 0;
+};
+
+// Each row's experts.
+struct Choices {
+  Pointer<int> ids;
+  Pointer<float> weights;
+  int top_k;
+  int experts;
+};
+
 enum class Order {
   rows,             // row-major, for cuBLAS
   float_fragments,  // as product.cu reads them beside 16-bit weights
@@ -123,6 +78,8 @@ struct NarrowParameters {
   int padded_width;
   Order order;
   int bf16;
+  Pointer<float> up = {};  // if there is one, a row is function(input) * up
+  Function function = Function::identity;
 };
 
 struct Part {
@@ -135,7 +92,6 @@ struct Part {
 constexpr int product_stages = 2;
 constexpr int single_product_warps = 16;  // at 64 registers a thread, two blocks share a multiprocessor
 constexpr int batch_product_warps = 8;
-constexpr int batch_job_rows = 2 * tile_rows;
 constexpr int partial_padding = 4;  // spreads a fragment's columns over the banks
 
 struct ProductParameters {
@@ -143,9 +99,11 @@ struct ProductParameters {
   Rows input;                   // for one token
   Pointer<u16> narrowed;        // for several
   Pointer<float> token_scales;  // may be null
-  Pointer<float> residual;
+  Pointer<float> other;         // the residual or the factor
+  int other_stride;             // or how far apart the results of experts lie
   Finish finish;
-  Function function;
+  Gating gating;
+  Choices choices;
   int tokens;
   int jobs;
   int row_warps;
@@ -153,29 +111,79 @@ struct ProductParameters {
 };
 
 struct PlainProductParameters {
-  Matrix weight;
-  Pointer<float> input;
-  Pointer<float> output;
+  Part part;
+  Rows input;
   int tokens;
 };
 
-constexpr int plain_product_tokens = 4;
+constexpr int plain_row_tokens = 4;
+constexpr int plain_tile = 64;
 
 struct FinishParameters {
   Pointer<float> values;  // in place
   Pointer<float> bias;
-  Pointer<float> other;  // the up product, or the residual
+  Pointer<float> other;  // the up product, the residual or the factor
   Pointer<float> other_bias;
   Pointer<float> token_scales;
   Pointer<float> other_token_scales;
   Finish finish;
   Function function;
   int width;
+  int other_stride;
+};
+
+// ---- Experts. A "pick" is one of a row's choices: number row * top_k + rank. ----
+
+constexpr int most_experts = 4096;
+
+struct RouteParameters {
+  Pointer<float> logits;
+  Pointer<float> scales;
+  Choices choices;
+  int normalise;
+};
+
+// Picks of one expert that a block multiplies together.
+struct ExpertGroup {
+  int expert;
+  int first;
+  int count;
+};
+
+struct GroupParameters {
+  Choices choices;
+  Pointer<int> order;  // the picks, by expert
+  Pointer<ExpertGroup> groups;
+  int picks;
+  int group_size;
+  int most_groups;
+};
+
+struct ExpertProductParameters {
+  Part parts[2];  // gate and up, or down twice; the first has the output, with a row for each pick
+  Gating gating;
+  Choices choices;
+  Pointer<int> order;
+  Pointer<ExpertGroup> groups;
+  Pointer<u8> input;  // f32 for the plain kernel, else narrowed
+  Pointer<float> token_scales;
+  int picks_each;  // how many picks read one row of the input
+  int row_blocks;
+};
+
+// The 16-byte units that a token's chunk of activations takes in shared memory, padded against bank conflicts.
+constexpr int staged_token_units(bool tiled) { return tiled ? 36 : 12; }
+
+struct MixParameters {
+  Choices choices;
+  Pointer<float> outputs;  // for each pick
+  Pointer<float> bias;
+  Pointer<float> residual;
+  Pointer<float> output;
+  int width;
 };
 
 // ---- Attention ----
-
-constexpr int page_tokens = 64;
 
 struct Sequence {
   int first_token;
@@ -184,6 +192,8 @@ struct Sequence {
   int first_table;  // its page tables lie one after another from here
   int table_size;
   int first_scratch_page;  // for attention without a cache
+  int source_slot;         // -1 for zeros
+  int destination_slot;
 };
 
 struct Rotation {
@@ -204,6 +214,7 @@ struct AttentionParameters {
   HeadInput query;
   HeadInput key;
   Pointer<float> value;
+  Norm value_norm;
   Pointer<float> sinks;
   Pointer<float> output;
   Pointer<u8> cache;
@@ -224,7 +235,6 @@ struct AttentionParameters {
   float soft_cap;
 };
 
-constexpr int padded_head(int size) { return round_up(size, 16); }
 constexpr int shared_row(int size) { return padded_head(size) + 8; }  // the 8 keeps ldmatrix free of bank conflicts
 constexpr int flash_warps = 4;
 
@@ -234,6 +244,38 @@ constexpr int decode_warp_bytes(int key_size, int value_size, int stages) {
   const int result = 16 * padded_head(value_size) * 4;
   return ring > result ? ring : result;
 }
+
+// ---- Recurrent layers ----
+
+struct ConvolutionParameters {
+  Pointer<float> input;
+  Pointer<float> weight;
+  Pointer<float> bias;
+  Pointer<float> output;
+  Pointer<float> slots;
+  Pointer<Sequence> sequences;
+  Pointer<int> token_sequences;
+  Function function;
+  int channels;
+};
+
+constexpr int delta_block_columns = 32;
+
+struct DeltaParameters {
+  Pointer<float> input;
+  Pointer<float> gates;
+  Pointer<float> rates;
+  Pointer<float> biases;
+  Pointer<float> output;
+  Pointer<float> slots;
+  Pointer<Sequence> sequences;
+  int heads;
+  int key_heads;
+  int value_size;
+  int tiled;
+  float scale;
+  float epsilon;
+};
 
 // ---- Sampling ----
 
@@ -288,6 +330,7 @@ struct FeedParameters {
 
 enum class Operator { add, subtract, multiply, divide, maximum, minimum };
 enum class Reduction { sum, mean, maximum, minimum };
+enum class Pooling { mean, first, last };
 
 // output = scale * function(input_scale * a), combined with b if there is one.
 struct ElementParameters {
@@ -333,6 +376,29 @@ struct RowParameters {
   Rows input;
   Pointer<float> output;
   Reduction reduction;
+};
+
+// output = scale * (residual + function(gate) * norm(input))
+struct NormParameters {
+  Rows input;
+  Pointer<float> output;
+  Pointer<float> gate = {};
+  Pointer<float> residual = {};
+  Function function = Function::identity;
+  float scale = 1;
+};
+
+struct PoolParameters {
+  Pointer<float> input;
+  Pointer<float> output;
+  Pointer<Sequence> sequences;
+  Pooling pooling;
+  int width;
+};
+
+struct StampParameters {
+  Pointer<u64> last;   // in nanoseconds
+  Pointer<u64> total;  // null for the stamp that starts a step
 };
 
 constexpr int matmul_tile = 16;

@@ -12,11 +12,23 @@ using namespace engine::kernels;
 
 constexpr u32 all_lanes = 0xFFFFFFFFu;
 
+constexpr int larger(int a, int b) { return a > b ? a : b; }
+constexpr int smaller(int a, int b) { return a < b ? a : b; }
+
 INLINE float infinity() { return __int_as_float(0x7F800000); }
 INLINE int lane_index() { return threadIdx.x % warp_size; }
-INLINE int warp_index() {
-  return __shfl_sync(all_lanes, threadIdx.x / warp_size, 0);
-}  // tells ptxas that it is uniform
+
+// The shuffle tells ptxas that the value is the same in every lane.
+INLINE int warp_index() { return __shfl_sync(all_lanes, threadIdx.x / warp_size, 0); }
+
+INLINE void prefetch(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
+
+// __byte_perm without its masking, for selectors that are known to be below 8.
+INLINE u32 pick_bytes(u32 low, u32 high, u32 selectors) {
+  u32 bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+  return bytes;
+}
 
 // ---- Dependent launch. A kernel may start while those before it still run. Until it has waited it writes nothing, and
 // reads only constants, the step's description and cache entries of earlier steps. ----
@@ -92,18 +104,29 @@ struct Octet {
 };
 
 // Columns past the row's end read as zero.
-INLINE Octet load_octet(const float* row, int column, int width) {
-  Octet octet = {};
-  if (width % 8 == 0) {
-    if (column < width) {
-      const float4 a = *reinterpret_cast<const float4*>(row + column);
-      const float4 b = *reinterpret_cast<const float4*>(row + column + 4);
-      octet = {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
-    }
-  } else {
-    UNROLL for (int i = 0; i < 8; ++i) octet.at[i] = column + i < width ? row[column + i] : 0;
-  }
+INLINE Octet load_unaligned(const float* row, int column, int width) {
+  Octet octet;
+  UNROLL for (int i = 0; i < 8; ++i) octet.at[i] = column + i < width ? row[column + i] : 0;
   return octet;
+}
+
+INLINE Octet load_octet(const float* row, int column, int width) {
+  if (width % 8 != 0) return load_unaligned(row, column, width);
+  if (column >= width) return {};
+  const float4 a = *reinterpret_cast<const float4*>(row + column);
+  const float4 b = *reinterpret_cast<const float4*>(row + column + 4);
+  return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+}
+
+INLINE void store_octet(float* row, int column, int width, const Octet& x) {
+  if (width % 8 == 0) {
+    reinterpret_cast<float4*>(row + column)[0] = {x.at[0], x.at[1], x.at[2], x.at[3]};
+    reinterpret_cast<float4*>(row + column)[1] = {x.at[4], x.at[5], x.at[6], x.at[7]};
+  } else {
+    UNROLL for (int i = 0; i < 8; ++i) {
+      if (column + i < width) row[column + i] = x.at[i];
+    }
+  }
 }
 
 // ---- Copies to shared memory, asynchronous from tier 80 on ----
@@ -142,7 +165,45 @@ INLINE void wait_for_copies() {
 #endif
 }
 
-INLINE void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
+// ---- Tier 90's bulk copies: one thread asks for them, and they complete a phase of a barrier ----
+
+INLINE void start_barrier(u64* barrier) {
+#if TIER >= 90
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+INLINE void expect_bytes(u64* barrier, int bytes) {
+#if TIER >= 90
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
+               : "memory");
+#endif
+}
+
+// Weights pass by once a step. Marked to leave L2 first, they do not push out code and activations.
+INLINE void stream_bytes(void* shared, const void* global, int bytes, u64* barrier) {
+#if TIER >= 90
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+          "r"(shared_address(shared)),
+      "l"(global), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
+      : "memory");
+#endif
+}
+
+INLINE void wait_for_barrier(u64* barrier, u32 phase) {
+#if TIER >= 90
+  for (u32 done = 0; !done;) {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(done)
+                 : "r"(shared_address(barrier)), "r"(phase)
+                 : "memory");
+  }
+#endif
+}
 
 // ---- Tensor cores, from tier 75 on ----
 

@@ -1,17 +1,33 @@
 // Ops over whole rows that no fusion took, a block a row, and matmul, all in f32.
 #include "functions.cuh"
 
-KERNEL(1024) normalize(const RowParameters p) {
-  begin_kernel();
+KERNEL(1024) normalize(const NormParameters p) {
   const int width = p.input.width;
   const u64 first = u64(blockIdx.x) * width;
+  if (p.input.norm.weight && threadIdx.x * 8 < width) prefetch(p.input.norm.weight + threadIdx.x * 8);
+  begin_kernel();
   const RowStatistics statistics = measure_row(p.input.data + first, width, p.input.norm);
   for (int column = threadIdx.x * 8; column < width; column += blockDim.x * 8) {
-    const Octet x = normalize_octet(load_octet(p.input.data + first, column, width), column, p.input, statistics);
+    const Octet gate = p.gate ? load_octet(p.gate + first, column, width) : Octet{};
+    const Octet residual = p.residual ? load_octet(p.residual + first, column, width) : Octet{};
+    Octet x = normalize_octet(load_octet(p.input.data + first, column, width), column, p.input, statistics);
     UNROLL for (int i = 0; i < 8; ++i) {
-      if (column + i < width) p.output[first + column + i] = x.at[i];
+      x.at[i] = p.scale * (residual.at[i] + (p.gate ? apply(p.function, gate.at[i]) : 1) * x.at[i]);
     }
+    store_octet(p.output + first, column, width, x);
   }
+}
+
+// blockIdx.x is the sequence.
+KERNEL(256) pool(const PoolParameters p) {
+  const Sequence sequence = p.sequences[blockIdx.x];
+  begin_kernel();
+  const int column = blockIdx.y * blockDim.x + threadIdx.x, count = p.pooling == Pooling::mean ? sequence.tokens : 1;
+  if (column >= p.width) return;
+  const int first = sequence.first_token + (p.pooling == Pooling::last ? sequence.tokens - 1 : 0);
+  float sum = 0;
+  for (int i = 0; i < count; ++i) sum += p.input[u64(first + i) * p.width + column];
+  p.output[u64(blockIdx.x) * p.width + column] = sum / count;
 }
 
 template <typename Term, typename Combine>

@@ -42,14 +42,16 @@ class NoiseWeights : public kit::Weights {
   void release(const kit::RowRange& /*rows*/, const std::byte* data) noexcept override { delete[] data; }
 };
 
-kit::Model chain_of_linears(uint64_t matrices) {
+kit::Model chain_of_linears(uint64_t matrices, uint64_t passes) {
   kit::Model model;
   kit::ProgramBuilder builder(model);
   kit::ValueId x = builder.input({.axis = kit::Axis::tokens, .dimensions = {width}});
+  std::vector<kit::ValueId> weights(matrices);
   for (uint64_t index = 0; index < matrices; ++index) {
-    const kit::ValueId weight = builder.constant(kit::Constant{format("matrix.{}", index), "f16", {width, width}});
-    x = builder.add(kit::op::Linear{}, {x, weight});
+    weights[index] = builder.constant(kit::Constant{format("matrix.{}", index), "f16", {width, width}});
   }
+  for (uint64_t index = 0; index < matrices * passes; ++index)
+    x = builder.add(kit::op::Linear{}, {x, weights[index % matrices]});
   builder.output(x);
   return model;
 }
@@ -58,7 +60,9 @@ kit::Model chain_of_linears(uint64_t matrices) {
 
 double measure_bandwidth(kit::Backend& backend, const kit::Device& device) {
   const uint64_t matrices = std::clamp<uint64_t>(device.free_bytes / 4 / matrix_bytes, 1, most_matrices);
-  const kit::Model model = chain_of_linears(matrices);
+  // A graphics card reads them so quickly that starting a step would count.
+  const uint64_t passes = device.kind == kit::DeviceKind::discrete_gpu ? 8 : 1;
+  const kit::Model model = chain_of_linears(matrices, passes);
   const kit::Program& program = model.programs.front();
   const kit::Verdict verdict = backend.supports(model, program, program.nodes.front());
   if (verdict.support == kit::Support::no) throw kit::Error(ENGINE_REASON_UNSUPPORTED, verdict.why_not);
@@ -82,7 +86,7 @@ double measure_bandwidth(kit::Backend& backend, const kit::Device& device) {
     spent += seconds.emplace_back(timed_step());
   }
   std::sort(seconds.begin(), seconds.end());
-  return static_cast<double>(matrices * matrix_bytes) / seconds[seconds.size() / 2];
+  return static_cast<double>(passes * matrices * matrix_bytes) / seconds[seconds.size() / 2];
 }
 
 }  // namespace engine::backends

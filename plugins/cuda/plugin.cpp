@@ -6,6 +6,33 @@
 namespace engine::cuda {
 namespace {
 
+// Why no kernel runs a node, or nothing.
+std::string find_obstacle(const kit::Model& model, const kit::Program& program, const kit::Node& node) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!node.reads_matrix(i)) continue;
+    const std::string& encoding = model.constants[program.values[node.inputs[i]].constant].encoding;
+    if (!find_format(encoding)) return "no kernel reads " + encoding + " weights";
+  }
+  const auto value = [&](size_t input) { return program.values[node.input(input)]; };
+  const auto at_most = [](size_t found, size_t limit, const char* what) {
+    return found <= limit
+               ? ""
+               : "the kernels take at most " + std::to_string(limit) + " " + what + ", not " + std::to_string(found);
+  };
+  if (const auto* attention = std::get_if<kit::op::Attention>(&node.op)) {
+    const size_t width = std::max(value(0).width(), program.values[node.outputs[0]].width());
+    return at_most(width / attention->heads, 1024, "elements in a head");
+  }
+  if (const auto* delta = std::get_if<kit::op::GatedDelta>(&node.op))
+    return at_most(delta->key_size, 512, "elements in a key");
+  if (std::holds_alternative<kit::op::CausalConv>(node.op)) return at_most(value(1).width(), 32, "taps");
+  if (std::holds_alternative<kit::op::MoeRoute>(node.op))
+    return at_most(value(0).width(), kernels::most_experts, "experts");
+  if (std::holds_alternative<kit::op::MoeFfn>(node.op))
+    return at_most(value(3).dimensions[0], kernels::most_experts, "experts");
+  return {};
+}
+
 class Backend final : public kit::Backend {
  public:
   Backend(const kit::Host& host, std::unique_ptr<Gpu> gpu) : host_(host), gpu_(std::move(gpu)) {}
@@ -18,23 +45,8 @@ class Backend final : public kit::Backend {
   }
 
   kit::Verdict supports(const kit::Model& model, const kit::Program& program, const kit::Node& node) override {
-    if (std::holds_alternative<kit::op::Linear>(node.op) || std::holds_alternative<kit::op::Embed>(node.op)) {
-      const kit::ValueId weight = node.input(std::holds_alternative<kit::op::Linear>(node.op) ? 1 : 0);
-      const std::string& encoding = model.constants[program.values[weight].constant].encoding;
-      if (!find_format(encoding)) return {kit::Support::no, "no kernel reads " + encoding + " weights"};
-    }
-    if (const auto* attention = std::get_if<kit::op::Attention>(&node.op)) {
-      const size_t width = std::max(program.values[node.input(0)].width(), program.values[node.outputs[0]].width());
-      if (width / attention->heads > largest_head_size) {
-        return {kit::Support::no, "heads are larger than " + std::to_string(largest_head_size)};
-      }
-    }
-    if (std::holds_alternative<kit::op::MoeRoute>(node.op) || std::holds_alternative<kit::op::MoeFfn>(node.op) ||
-        std::holds_alternative<kit::op::CausalConv>(node.op) || std::holds_alternative<kit::op::GatedDelta>(node.op) ||
-        std::holds_alternative<kit::op::Pool>(node.op)) {
-      return {kit::Support::no, "there is no kernel for " + kit::name_of(node.op)};
-    }
-    return {kit::Support::native};
+    std::string obstacle = find_obstacle(model, program, node);
+    return {obstacle.empty() ? kit::Support::native : kit::Support::no, std::move(obstacle)};
   }
 
   kit::Plan plan(const kit::Model& model, const kit::Limits& limits) override { return draw_up(model, limits)->plan(); }

@@ -13,14 +13,11 @@ void need_if_constant(Setup& setup, kit::ValueId id) {
   if (constant != kit::none) setup.weights.need_floats(constant);
 }
 
-// Only the weight of a linear or an embed is kept as a matrix; any other constant is read as f32.
+// Any constant that is not kept as a matrix is read as f32.
 void need_float_constants(Setup& setup) {
   for (const kit::Node& node : setup.program.nodes) {
-    const size_t matrix = std::holds_alternative<kit::op::Linear>(node.op)  ? 1
-                          : std::holds_alternative<kit::op::Embed>(node.op) ? 0
-                                                                            : node.inputs.size();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (i != matrix && node.inputs[i] != kit::none) need_if_constant(setup, node.inputs[i]);
+      if (!node.reads_matrix(i) && node.inputs[i] != kit::none) need_if_constant(setup, node.inputs[i]);
     }
   }
   for (const kit::ValueId output : setup.program.outputs) need_if_constant(setup, output);
@@ -29,24 +26,24 @@ void need_float_constants(Setup& setup) {
 }  // namespace
 
 Blueprint::Blueprint(kit::Model source, const kit::Limits& limits, const Target& target, bool has_blas)
-    : model(std::move(source)), limits(limits), weights(model, kernels), caches(model) {
+    : model(std::move(source)),
+      limits(limits),
+      weights(model, kernels),
+      caches(model),
+      stamp(kernels.need({"stamp.cu"}, "stamp")) {
   Needs needs;
   size_t step_bytes = 0;
   size_t value_bytes = 0;
   for (const kit::Program& program : model.programs) {
     Setup setup{model, program, limits, target, has_blas, caches, kernels, weights, needs};
-    const std::vector<kit::Task> tasks = kit::fuse(program);
     Program& planned = programs.emplace_back();
-    planned.scratch = kit::plan_scratch(program, tasks, limits.counts, Arena::alignment);
+    planned.tasks =
+        kit::fuse(program, {.norm_blocks = true, .expert_blocks = true, .value_norms = true, .factors = true});
+    planned.scratch = kit::plan_scratch(program, planned.tasks, limits.counts, Arena::alignment);
     need_float_constants(setup);
-    for (const kit::Task& task : tasks) {
-      const auto add = [&](const auto& work) {
-        // The groups that have no operation are not asked of `fuse`.
-        if constexpr (requires { add_operations(setup, work, planned.operations); }) {
-          add_operations(setup, work, planned.operations);
-        }
-      };
-      std::visit(add, task.work);
+    find_open_gates(setup, planned.tasks);
+    for (const kit::Task& task : planned.tasks) {
+      std::visit([&](const auto& work) { add_operations(setup, work, planned.operations.emplace_back()); }, task.work);
     }
     const auto has_wanted_rows = [&](kit::ValueId id) { return program.values[id].axis == kit::Axis::wanted; };
     if (!sampler && std::any_of(program.outputs.begin(), program.outputs.end(), has_wanted_rows))
@@ -64,8 +61,15 @@ Blueprint::Blueprint(kit::Model source, const kit::Limits& limits, const Target&
   offsets.end = arena.bytes();
 }
 
+bool Blueprint::Program::calls_library(const kit::Counts& counts) const {
+  return std::any_of(operations.begin(), operations.end(), [&](const Operations& task) {
+    return std::any_of(task.begin(), task.end(),
+                       [&](const auto& operation) { return operation->calls_library(counts); });
+  });
+}
+
 kit::Plan Blueprint::plan() const {
-  return {weights.bytes(), offsets.end, driver_bytes, 0, caches.page_bytes_by_pool()};
+  return {weights.bytes(), offsets.end, driver_bytes, caches.slot_bytes(), caches.page_bytes_by_pool()};
 }
 
 }  // namespace engine::cuda

@@ -11,8 +11,11 @@ namespace engine::cuda {
 /// A model as kernels to launch and bytes to allocate. Making one touches no device, so `plan` and `load` agree.
 struct Blueprint {
   struct Program {
-    std::vector<std::unique_ptr<Operation>> operations;
+    std::vector<kit::Task> tasks;
+    std::vector<Operations> operations;  ///< for each task
     kit::ScratchLayout scratch;
+
+    bool calls_library(const kit::Counts& counts) const;
   };
 
   /// Where the parts of the one scratch allocation start.
@@ -36,6 +39,7 @@ struct Blueprint {
   KernelSet kernels;
   WeightStore weights;
   CacheStore caches;
+  const Kernel* stamp;
   std::vector<Program> programs;
   std::optional<Sampler> sampler;  ///< if a program has wanted rows
   Offsets offsets;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "plugins/cuda/execution/profile.hpp"
+
 namespace engine::cuda {
 namespace {
 
@@ -70,8 +72,7 @@ class Executor final : public kit::Executor {
     const Blueprint::Offsets& offsets = blueprint_->offsets;
     const kit::Counts counts = step.counts();
     const StepLayout layout(program, counts);
-    const bool own_kernels = std::none_of(planned.operations.begin(), planned.operations.end(),
-                                          [&](const auto& operation) { return operation->calls_library(counts); });
+    const bool own_kernels = !planned.calls_library(counts);
     Launcher launch(driver_, stream_.get(), own_kernels && gpu_.target().tier >= 90);
     const Address base = scratch_.get();
     Frame frame{.gpu = gpu_,
@@ -90,16 +91,12 @@ class Executor final : public kit::Executor {
 
     const size_t bytes = write_step(driver_, step, layout, slot.step);
     if (bytes > 0) check(driver_.copy_to_device(frame.step, slot.step.data(), bytes, stream_.get()), "starting a step");
-    for (const kit::Copy& copy : step.copies) blueprint_->caches.copy_page(driver_, copy, stream_.get());
+    for (const kit::Copy& copy : step.copies) blueprint_->caches.copy(driver_, copy, stream_.get());
 
     const GraphKey key{step.program, counts.tokens, step.sampling ? step.sampling->output : kit::none,
                        step.sampling ? step.sampling->fed_input : kit::none, slot_index};
-    const auto enqueue = [&] {
-      if (key.fed_input != kit::none) blueprint_->sampler->feed(frame, program.inputs[key.fed_input]);
-      for (const auto& operation : planned.operations) operation->enqueue(frame);
-      if (step.sampling)
-        blueprint_->sampler->sample(frame, program.outputs[key.sampled_output], slot.samples_on_device);
-    };
+    if (profile_) profile_->count(step);
+    const auto enqueue = [&] { enqueue_kernels(frame, key, slot); };
     if (own_kernels && frame.decodes() && counts.wanted == counts.tokens) {
       Graph& graph = graphs_[key];
       if (graph.get() == nullptr) graph = capture(driver_, stream_.get(), enqueue);
@@ -130,7 +127,36 @@ class Executor final : public kit::Executor {
     return samples;
   }
 
+  bool start_timing() override {
+    gpu_.make_current();
+    graphs_.clear();
+    profile_.emplace(driver_, stream_.get(), *blueprint_);
+    return true;
+  }
+
+  std::vector<kit::Timing> stop_timing() override {
+    if (!profile_) return {};
+    gpu_.make_current();
+    std::vector<kit::Timing> timings = profile_->finish(driver_, stream_.get());
+    graphs_.clear();
+    profile_.reset();
+    return timings;
+  }
+
  private:
+  void enqueue_kernels(const Frame& frame, const GraphKey& key, const Slot& slot) const {
+    const std::vector<Operations>& tasks = blueprint_->programs[key.program].operations;
+    if (key.fed_input != kit::none) blueprint_->sampler->feed(frame, frame.program.inputs[key.fed_input]);
+    if (profile_) profile_->stamp_start(frame);
+    for (size_t task = 0; task < tasks.size(); ++task) {
+      for (const auto& operation : tasks[task]) operation->enqueue(frame);
+      if (profile_) profile_->stamp_end(frame, key.program, task);
+    }
+    if (key.sampled_output == kit::none) return;
+    blueprint_->sampler->sample(frame, frame.program.outputs[key.sampled_output], slot.samples_on_device);
+    if (profile_) profile_->stamp_end(frame, key.program, tasks.size());
+  }
+
   void download(const Frame& frame, uint32_t sampled_output, Slot& slot) {
     const std::vector<kit::ValueId>& outputs = frame.program.outputs;
     const auto bytes_of = [&](size_t i) {
@@ -152,6 +178,7 @@ class Executor final : public kit::Executor {
   DeviceMemory scratch_;
   std::array<Slot, 2> slots_;
   std::map<GraphKey, Graph> graphs_;
+  std::optional<Profile> profile_;
   size_t submitted_ = 0;
   size_t collected_ = 0;
 };

@@ -68,6 +68,8 @@ size_t write_step(const Driver& driver, const kit::Step& step, const StepLayout&
     const kit::Sequence& sequence = step.sequences[s];
     next.tokens = static_cast<int>(sequence.tokens);
     next.past = static_cast<int>(sequence.past);
+    next.source_slot = static_cast<int>(sequence.source_slot);
+    next.destination_slot = static_cast<int>(sequence.destination_slot);
     next.table_size = pages_for(sequence.past + sequence.tokens);
     reinterpret_cast<kernels::Sequence*>(base + layout.sequences)[s] = next;
     std::fill_n(reinterpret_cast<int*>(base + layout.token_sequences) + next.first_token, next.tokens, s);

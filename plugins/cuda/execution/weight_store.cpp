@@ -13,8 +13,9 @@ namespace {
 
 using kernels::Format;
 
-constexpr std::array<std::string_view, 11> format_names{"f32",  "f16",  "bf16", "q4_0", "q4_1", "q5_0",
-                                                        "q5_1", "q8_0", "q4_k", "q5_k", "q6_k"};
+constexpr std::array<std::string_view, 19> format_names{
+    "f32",  "f16",  "bf16", "q4_0",   "q4_1",   "q5_0",  "q5_1",  "q8_0",     "q2_k",    "q3_k",
+    "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "mxfp4", "iq3_s", "iq2_wide", "iq3_wide"};
 
 // One thread copies out of the page cache at a few GB/s, so it takes several to fill the bus.
 constexpr size_t upload_threads = 8;
@@ -44,13 +45,17 @@ const kernels::Matrix& WeightStore::need_matrix(uint32_t constant) {
   const kit::Constant& source = model_.constants[constant];
   const Format format = find_format(source.encoding).value();
   const kernels::Layout layout = kernels::layout_of(format);
-  const auto rows = static_cast<int>(source.rows());
+  const auto rows = static_cast<int>(source.dimensions.size() == 3 ? source.dimensions[1] : source.rows());
   const auto columns = static_cast<int>(source.width());
   entry.constant = constant;
-  entry.matrix = {0, format, rows, columns, kernels::divide_up(columns, layout.columns()), 1};
+  entry.matrix = {0, 0, format, rows, columns, kernels::divide_up(columns, layout.columns()), 1};
   entry.source_row_bytes = kit::find_encoding(source.encoding)->row_bytes(columns);
   entry.target_row_bytes = static_cast<size_t>(entry.matrix.chunks) * layout.tile_bytes() / kernels::tile_rows;
-  entry.offset = arena_.take(entry.target_row_bytes * kernels::round_up(rows, kernels::batch_job_rows));
+  entry.run_rows = rows == entry.matrix.padded_rows() ? source.rows() : rows;
+  entry.offset = arena_.take(entry.target_row_bytes * entry.matrix.padded_rows() * (source.rows() / rows));
+  if (layout.levels == kernels::Levels::codebook && !codebook_) {
+    codebook_ = arena_.take(kit::iq3_s_codebook().size() * sizeof(uint32_t));
+  }
   if (layout.tiled()) entry.repack = kernels_.need(module_for("repack.cu", format), "repack");
   return entry.matrix;
 }
@@ -60,12 +65,13 @@ void WeightStore::need_floats(uint32_t constant) {
   if (!added) return;
   const kit::Constant& source = model_.constants[constant];
   const size_t row_bytes = source.width() * sizeof(float);
-  place->second = {constant, true, arena_.take(row_bytes * source.rows()), row_bytes, row_bytes};
+  place->second = {constant, true, arena_.take(row_bytes * source.rows()), row_bytes, row_bytes, source.rows()};
 }
 
 struct WeightStore::Slice {
   const Entry* entry;
   kit::RowRange rows;
+  size_t target_row;
   Address largest_scale;
 
   size_t bytes() const { return rows.count * entry->target_row_bytes; }
@@ -86,7 +92,7 @@ class WeightStore::Uploader {
     const Entry& entry = *slice.entry;
     const size_t stride = entry.repack != nullptr ? entry.source_row_bytes : entry.target_row_bytes;
     gather(slice, stride);
-    const Address target = entry.repack != nullptr ? staging_.get() : entry.matrix.data + slice.rows.first * stride;
+    const Address target = entry.repack != nullptr ? staging_.get() : entry.matrix.data + slice.target_row * stride;
     check(driver_.copy_to_device(target, host_.data(), slice.rows.count * stride, stream_.get()), "uploading weights");
     if (entry.repack != nullptr) {
       const auto rows = static_cast<int>(slice.rows.count);
@@ -94,7 +100,7 @@ class WeightStore::Uploader {
       Launcher(driver_, stream_.get(), false)(
           entry.repack, {.x = tiles, .threads = kernels::warp_size},
           kernels::RepackParameters{entry.matrix, staging_.get(), slice.largest_scale,
-                                    static_cast<int>(slice.rows.first), rows, static_cast<int>(stride)});
+                                    static_cast<int>(slice.target_row), rows, static_cast<int>(stride)});
     }
     check(driver_.wait_for_stream(stream_.get()), "uploading weights");
   }
@@ -122,12 +128,26 @@ std::vector<WeightStore::Slice> WeightStore::slices(Address largest_scales) cons
     const size_t rows = model_.constants[entry.constant].rows();
     const size_t step =
         std::max<size_t>(1, slice_bytes / entry.target_row_bytes / kernels::tile_rows) * kernels::tile_rows;
-    for (size_t first = 0; first < rows; first += step) {
-      all.push_back({&entry, {entry.constant, first, std::min(step, rows - first)}, largest_scales});
+    for (size_t run = 0; run * entry.run_rows < rows; ++run) {
+      for (size_t first = 0; first < entry.run_rows; first += step) {
+        all.push_back({&entry,
+                       {entry.constant, run * entry.run_rows + first, std::min(step, entry.run_rows - first)},
+                       run * entry.matrix.padded_rows() + first,
+                       largest_scales});
+      }
     }
     largest_scales += sizeof(float);
   }
   return all;
+}
+
+void WeightStore::upload_codebook(const Driver& driver, StreamHandle stream) const {
+  std::vector<uint8_t> bytes;
+  for (const uint32_t point : kit::iq3_s_codebook()) {
+    for (uint32_t digit = 0; digit < 4; ++digit) bytes.push_back(17 + 2 * (point >> 3 * digit & 7U));
+  }
+  check(driver.copy_to_device(memory_.get() + *codebook_, bytes.data(), bytes.size(), stream), "uploading weights");
+  check(driver.wait_for_stream(stream), "uploading weights");
 }
 
 void WeightStore::upload(const Gpu& gpu, const kit::Host& host, kit::Weights& weights) {
@@ -140,7 +160,11 @@ void WeightStore::upload(const Gpu& gpu, const kit::Host& host, kit::Weights& we
   check(driver.fill(memory_.get(), 0, bytes(), stream.get()), "clearing memory");
   check(driver.fill(largest_scales.get(), 0, largest.size() * sizeof(float), stream.get()), "clearing memory");
   check(driver.wait_for_stream(stream.get()), "clearing memory");
-  for (auto& [key, entry] : entries_) entry.matrix.data = memory_.get() + entry.offset;
+  if (codebook_) upload_codebook(driver, stream.get());
+  for (auto& [key, entry] : entries_) {
+    entry.matrix.data = memory_.get() + entry.offset;
+    entry.matrix.codebook = memory_.get() + codebook_.value_or(0);
+  }
 
   const std::vector<Slice> work = slices(largest_scales.get());
   size_t total = 0;

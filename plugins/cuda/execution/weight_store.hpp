@@ -20,7 +20,8 @@ class WeightStore {
  public:
   WeightStore(const kit::Model& model, KernelSet& kernels) : model_(model), kernels_(kernels) {}
 
-  /// The shape is known at once; the address and the gain after `upload`.
+  /// A constant of three dimensions is a stack of experts. The shape is known at once; the address and the gain after
+  /// `upload`.
   const kernels::Matrix& need_matrix(uint32_t constant);
   void need_floats(uint32_t constant);
 
@@ -36,6 +37,7 @@ class WeightStore {
     size_t offset = 0;
     size_t source_row_bytes = 0;
     size_t target_row_bytes = 0;
+    size_t run_rows = 0;  // the rows that lie together, with padding only after them
     kernels::Matrix matrix{};
     const Kernel* repack = nullptr;
   };
@@ -43,10 +45,12 @@ class WeightStore {
   class Uploader;
 
   std::vector<Slice> slices(Address largest_scales) const;
+  void upload_codebook(const Driver& driver, StreamHandle stream) const;
 
   const kit::Model& model_;
   KernelSet& kernels_;
   std::map<std::pair<uint32_t, bool>, Entry> entries_;  // by constant and as_f32
+  std::optional<size_t> codebook_;
   Arena arena_;
   DeviceMemory memory_;
 };

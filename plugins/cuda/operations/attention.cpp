@@ -6,9 +6,9 @@
 namespace engine::cuda {
 namespace {
 
-using kernels::divide_up;
+using kernels::CacheFormat;
 
-constexpr int largest_flash_head = 256;  // beyond it the sums outgrow the registers
+constexpr int largest_slice = 256;  // of a value; beyond it the sums outgrow the registers
 constexpr int largest_decode_group = 16;
 constexpr int plain_threads = 256;
 
@@ -24,20 +24,25 @@ class Attention final : public Operation {
       : block_(block),
         key_size_(static_cast<int>(block.key_size)),
         value_size_(static_cast<int>(block.value_size)),
-        multiprocessors_(setup.target.multiprocessors) {
+        slices_(value_size_ > largest_slice && value_size_ % 32 == 0 ? 2 : 1),
+        decode_blocks_(std::max(1, setup.target.multiprocessors / slices_)) {
     const bool cached = block.cache != kit::none;
-    const bool f32 = cached ? setup.caches.is_f32(block.cache) : block.exact;
+    const CacheFormat format = cached        ? setup.caches.format(block.cache)
+                               : block.exact ? CacheFormat::f32
+                                             : CacheFormat::f16;
+    const bool f32 = format == CacheFormat::f32;
     if (cached) pool_ = static_cast<int>(setup.model.caches[block.cache].pool);
 
-    std::vector<std::string> defines{define("KEY_SIZE", key_size_), define("VALUE_SIZE", value_size_),
-                                     define("F32_CACHE", f32 ? 1 : 0)};
+    const std::vector<std::string> defines{define("KEY_SIZE", key_size_), define("VALUE_SIZE", value_size_),
+                                           f32                         ? "CACHE=f32"
+                                           : format == CacheFormat::q8 ? "CACHE=q8"
+                                                                       : "CACHE=f16",
+                                           define("SOFT_CAP", block.op.soft_cap > 0 ? 1 : 0)};
     append_ = setup.kernels.need({"attention_plain.cu", defines}, "append");
-    if (f32 || setup.target.tier < 75 || std::max(key_size_, value_size_) > largest_flash_head) {
-      plain_ = setup.kernels.need({"attention_plain.cu", defines}, "attend_plainly");
-    } else {
-      defines.push_back(define("SOFT_CAP", block.op.soft_cap > 0 ? 1 : 0));
+    plain_ = setup.kernels.need({"attention_plain.cu", defines}, "attend_plainly");
+    if (!f32 && setup.target.tier >= 75 && slice_size() <= largest_slice && key_size_ <= 2 * largest_slice) {
       plan_prefill(setup, defines);
-      if (cached && block.key.input != kit::none && group() <= largest_decode_group) plan_decode(setup, defines);
+      if (cached && group() <= largest_decode_group) plan_decode(setup, defines);
     }
 
     const kit::Counts& most = setup.limits.counts;
@@ -45,7 +50,7 @@ class Attention final : public Operation {
     workspace.take(size_t{most.tokens} * block.op.heads * kernels::padded_head(key_size_) * (f32 ? 4 : 2));
     if (!cached) {
       const size_t pages = most.tokens / kernels::page_tokens + most.sequences;
-      scratch_pages_ = workspace.take(pages * page_bytes(block.op.kv_heads, block.key_size, block.value_size, f32));
+      scratch_pages_ = workspace.take(pages * page_bytes(block.op.kv_heads, block.key_size, block.value_size, format));
     }
     setup.needs.workspace(workspace.bytes());
   }
@@ -54,26 +59,28 @@ class Attention final : public Operation {
     const size_t tokens = frame.counts.tokens;
     const size_t sequences = frame.counts.sequences;
     const size_t kv_heads = block_.op.kv_heads;
+    const size_t slices = slices_;
     if (tokens == 0) return;
     kernels::AttentionParameters p = parameters(frame);
     if (decode_.kernel != nullptr && frame.decodes()) {
       // Idle blocks fill up the grid, so that no multiprocessor has room for two blocks of the next kernel.
-      p.splits = std::max(1, multiprocessors_ / static_cast<int>(sequences * kv_heads));
-      const size_t blocks = std::max<size_t>(multiprocessors_, sequences * kv_heads);
-      frame.launch(decode_.kernel, {blocks, 1, decode_.threads, decode_.shared_bytes}, p);
+      p.splits = std::max(1, decode_blocks_ / static_cast<int>(sequences * kv_heads));
+      const size_t blocks = std::max<size_t>(decode_blocks_, sequences * kv_heads);
+      frame.launch(decode_.kernel, {blocks, slices, decode_.threads, decode_.shared_bytes}, p);
       return;
     }
     frame.launch(append_, {tokens, 1, plain_threads}, p);
-    if (plain_ != nullptr) {
+    if (prefill_.kernel == nullptr) {
       frame.launch(plain_, {tokens, block_.op.heads, plain_threads}, p);
     } else {
       const size_t blocks = (tokens * group() / prefill_rows_ + sequences) * kv_heads;
-      frame.launch(prefill_.kernel, {blocks, 1, prefill_.threads, prefill_.shared_bytes}, p);
+      frame.launch(prefill_.kernel, {blocks, slices, prefill_.threads, prefill_.shared_bytes}, p);
     }
   }
 
  private:
   int group() const { return static_cast<int>(block_.op.heads / block_.op.kv_heads); }
+  int slice_size() const { return value_size_ / slices_; }
 
   // Two row tiles a warp halve its reads of shared memory, where the registers and that memory allow them.
   void plan_prefill(Setup& setup, std::vector<std::string> defines) {
@@ -82,10 +89,12 @@ class Attention final : public Operation {
     int keys = large ? 32 : 64;
     const auto bytes = [&] {
       return 2 * ((kernels::flash_warps * 16 * row_tiles + keys) * kernels::shared_row(key_size_) +
-                  keys * kernels::shared_row(value_size_));
+                  keys * kernels::shared_row(slice_size()));
     };
-    while (bytes() > setup.target.block_shared_bytes) (row_tiles > 1 ? row_tiles : keys) /= 2;
-    defines.insert(defines.end(), {define("ROW_TILES", row_tiles), define("KEYS", keys)});
+    while (keys >= 16 && bytes() > setup.target.block_shared_bytes) (row_tiles > 1 ? row_tiles : keys) /= 2;
+    if (keys < 16) return;
+    defines.insert(defines.end(),
+                   {define("VALUE_SLICES", slices_), define("ROW_TILES", row_tiles), define("KEYS", keys)});
     prefill_ = {setup.kernels.need({"attention_prefill.cu", defines}, "attend", bytes()),
                 kernels::flash_warps * kernels::warp_size, bytes()};
     prefill_rows_ = kernels::flash_warps * 16 * row_tiles;
@@ -95,14 +104,16 @@ class Attention final : public Operation {
   void plan_decode(Setup& setup, std::vector<std::string> defines) {
     const int static_bytes = 44 * (kernels::shared_row(key_size_) + 8) + 2 * value_size_ + 1280;
     const int budget = setup.shared_bytes_beside_next() - static_bytes;
-    const int stages = budget >= 4 * kernels::decode_warp_bytes(key_size_, value_size_, 2) ? 2 : 1;
-    const int warp_bytes = kernels::decode_warp_bytes(key_size_, value_size_, stages);
+    const int stages = budget >= 3 * kernels::decode_warp_bytes(key_size_, slice_size(), 2) ? 2 : 1;
+    const int warp_bytes = kernels::decode_warp_bytes(key_size_, slice_size(), stages);
     const int warps = std::min(8, budget / warp_bytes);
-    defines.insert(defines.end(), {define("WARPS", warps), define("STAGES", stages)});
+    if (warps < 3) return;
+    defines.insert(defines.end(), {define("VALUE_SLICES", slices_), define("WARPS", warps), define("STAGES", stages)});
     decode_ = {setup.kernels.need({"attention_decode.cu", defines}, "attend", warps * warp_bytes),
                warps * kernels::warp_size, warps * warp_bytes};
-    setup.needs.workspace(sizeof(float) * multiprocessors_ * group() * (value_size_ + 2));
-    setup.needs.count(multiprocessors_);
+    setup.needs.workspace(sizeof(float) * decode_blocks_ * slices_ * group() *
+                          (kernels::round_up(slice_size(), 4) + 4));
+    setup.needs.count(static_cast<size_t>(decode_blocks_) * slices_);
   }
 
   kernels::AttentionParameters parameters(const Frame& frame) const {
@@ -112,6 +123,7 @@ class Attention final : public Operation {
     return {.query = head_input(block_.query),
             .key = head_input(block_.key),
             .value = frame.address(block_.value),
+            .value_norm = frame.norm(block_.value_norm),
             .sinks = frame.address(block_.sinks),
             .output = frame.address(block_.output),
             .cache = pool_ < 0 ? frame.workspace + scratch_pages_ : frame.caches.address(block_.cache),
@@ -134,7 +146,8 @@ class Attention final : public Operation {
   kit::AttentionBlock block_;
   int key_size_;
   int value_size_;
-  int multiprocessors_;
+  int slices_;
+  int decode_blocks_;  // for each slice
   int pool_ = -1;
   const Kernel* append_ = nullptr;
   const Kernel* plain_ = nullptr;

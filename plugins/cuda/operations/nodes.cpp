@@ -1,7 +1,7 @@
-// The nodes that no fusion took: each is one or two launches of a general kernel.
+// Norm blocks, and the nodes that no fusion took: each is one or two launches of a general kernel.
 #include <functional>
 
-#include "plugins/cuda/operations/operation.hpp"
+#include "plugins/cuda/operations/router.hpp"
 
 namespace engine::cuda {
 namespace {
@@ -21,11 +21,29 @@ class NodeOperation final : public Operation {
 
 Grid element_grid(size_t count) { return {.x = (count + 255) / 256}; }
 
+Enqueue normalize(Setup& setup, const kit::NormBlock& block) {
+  return [block, kernel = setup.kernels.need({"rows.cu"}, "normalize")](const Frame& f) {
+    const auto width = static_cast<int>(block.group_size);
+    f.launch(kernel, row_grid(f.rows(block.input) * f.width(block.input) / width, width),
+             kernels::NormParameters{{f.address(block.input), f.norm(block.norm), width},
+                                     f.address(block.output),
+                                     f.address(block.gate),
+                                     f.address(block.residual),
+                                     to_kernel(block.function),
+                                     block.scale});
+  };
+}
+
 // Each overload picks the op's kernel and returns what launches it.
 class Planner {
  public:
   Planner(Setup& setup, const kit::Node& node)
-      : setup_(setup), a_(node.input(0)), b_(node.input(1)), c_(node.input(2)), output_(node.outputs.at(0)) {}
+      : setup_(setup),
+        node_(node),
+        a_(node.input(0)),
+        b_(node.input(1)),
+        c_(node.input(2)),
+        output_(node.outputs.at(0)) {}
 
   Enqueue operator()(const kit::op::Embed& /*op*/) const {
     const kernels::Matrix* table = &setup_.matrix(a_);
@@ -92,20 +110,65 @@ class Planner {
   }
 
   Enqueue operator()(const kit::op::RmsNorm& op) const {
-    return by_rows("normalize", op.group_size > 0 ? static_cast<int>(op.group_size) : width(a_),
-                   kit::Norm{false, op.epsilon, b_});
+    const uint32_t group_size = op.group_size > 0 ? op.group_size : width(a_);
+    return normalize(setup_,
+                     {.input = a_, .norm = {false, op.epsilon, b_}, .group_size = group_size, .output = output_});
   }
 
   Enqueue operator()(const kit::op::LayerNorm& op) const {
-    return by_rows("normalize", width(a_), kit::Norm{true, op.epsilon, b_, c_});
+    const uint32_t group_size = width(a_);
+    return normalize(setup_,
+                     {.input = a_, .norm = {true, op.epsilon, b_, c_}, .group_size = group_size, .output = output_});
+  }
+
+  Enqueue operator()(const kit::op::MoeRoute& op) const {
+    return [router = Router(setup_, {op, a_, b_}), ids = output_, weights = node_.outputs.at(1)](const Frame& f) {
+      router.enqueue(f, f.address(ids), f.address(weights));
+    };
+  }
+
+  Enqueue operator()(const kit::op::Pool& op) const {
+    static_assert(static_cast<int>(kit::Pooling::last) == static_cast<int>(kernels::Pooling::last));
+    return [kernel = setup_.kernels.need({"rows.cu"}, "pool"), op, input = a_, output = output_](const Frame& f) {
+      f.launch(kernel, {f.counts.sequences, element_grid(f.width(input)).x},
+               kernels::PoolParameters{f.address(input), f.address(output), f.step + f.layout.sequences,
+                                       static_cast<kernels::Pooling>(op.pooling), f.width(input)});
+    };
+  }
+
+  Enqueue operator()(const kit::op::CausalConv& op) const {
+    const Kernel* kernel = setup_.kernels.need({"convolution.cu", {define("TAPS", width(b_))}}, "convolve");
+    return [kernel, op, node = node_](const Frame& f) {
+      const int channels = f.width(node.input(0));
+      f.launch(kernel, {f.counts.tokens, element_grid(channels).x},
+               kernels::ConvolutionParameters{f.address(node.input(0)), f.address(node.input(1)),
+                                              f.address(node.input(2)), f.address(node.outputs[0]),
+                                              f.caches.address(node.cache), f.step + f.layout.sequences,
+                                              f.step + f.layout.token_sequences, to_kernel(op.function), channels});
+    };
+  }
+
+  Enqueue operator()(const kit::op::GatedDelta& op) const {
+    const Kernel* kernel =
+        setup_.kernels.need({"gated_delta.cu", {define("KEY_SIZE", static_cast<int>(op.key_size))}}, "gated_delta");
+    return [kernel, op, node = node_](const Frame& f) {
+      const auto heads = static_cast<int>(op.heads);
+      const int value_size = f.width(node.outputs[0]) / heads;
+      f.launch(
+          kernel, {size_t{op.heads} * kernels::divide_up(value_size, kernels::delta_block_columns), f.counts.sequences},
+          kernels::DeltaParameters{f.address(node.input(0)), f.address(node.input(1)), f.address(node.input(2)),
+                                   f.address(node.input(3)), f.address(node.outputs[0]), f.caches.address(node.cache),
+                                   f.step + f.layout.sequences, heads, static_cast<int>(op.key_heads), value_size,
+                                   op.tiled ? 1 : 0, op.scale, op.epsilon});
+    };
   }
 
   Enqueue operator()(const kit::op::Reduce& op) const {
     static_assert(static_cast<int>(kit::Reduction::minimum) == static_cast<int>(kernels::Reduction::minimum));
-    return by_rows("reduce", width(a_), {}, static_cast<kernels::Reduction>(op.reduction));
+    return by_rows("reduce", static_cast<kernels::Reduction>(op.reduction));
   }
 
-  Enqueue operator()(const kit::op::Softmax& /*op*/) const { return by_rows("softmax", width(a_), {}); }
+  Enqueue operator()(const kit::op::Softmax& /*op*/) const { return by_rows("softmax"); }
 
   Enqueue operator()(const kit::op::Matmul& op) const {
     return [kernel = setup_.kernels.need({"rows.cu"}, "matmul"), op, a = a_, b = b_, output = output_](const Frame& f) {
@@ -124,11 +187,6 @@ class Planner {
 
   Enqueue operator()(const kit::Op& op) const {
     throw kit::Error(ENGINE_REASON_UNSUPPORTED, "the CUDA backend has no kernel for a lone " + kit::name_of(op));
-  }
-
-  template <typename Declined>
-  Enqueue operator()(const Declined& op) const {
-    throw kit::Error(ENGINE_REASON_UNSUPPORTED, "there is no kernel for " + kit::name_of(op));
   }
 
  private:
@@ -161,19 +219,23 @@ class Planner {
     };
   }
 
-  Enqueue by_rows(const char* name, int row_width, const std::optional<kit::Norm>& norm,
-                  kernels::Reduction reduction = {}) const {
+  Enqueue by_rows(const char* name, kernels::Reduction reduction = {}) const {
     return [=, kernel = setup_.kernels.need({"rows.cu"}, name), input = a_, output = output_](const Frame& f) {
-      f.launch(kernel, row_grid(f.rows(input) * f.width(input) / row_width, row_width),
-               kernels::RowParameters{{f.address(input), f.norm(norm), row_width}, f.address(output), reduction});
+      f.launch(kernel, row_grid(f.rows(input), f.width(input)),
+               kernels::RowParameters{f.rows(input, {}), f.address(output), reduction});
     };
   }
 
   Setup& setup_;
+  const kit::Node& node_;
   kit::ValueId a_, b_, c_, output_;
 };
 
 }  // namespace
+
+void add_operations(Setup& setup, const kit::NormBlock& block, Operations& operations) {
+  operations.push_back(std::make_unique<NodeOperation>(normalize(setup, block), false));
+}
 
 void add_operations(Setup& setup, const kit::Node& node, Operations& operations) {
   operations.push_back(std::make_unique<NodeOperation>(std::visit(Planner(setup, node), node.op),

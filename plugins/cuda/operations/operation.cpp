@@ -39,8 +39,16 @@ kernels::Function to_kernel(kit::Function function) {
   return static_cast<kernels::Function>(function);
 }
 
-Grid row_grid(size_t rows, int width) {
-  return {.x = rows, .threads = std::min(1024, kernels::round_up(kernels::divide_up(width, 8), kernels::warp_size))};
+kernels::Finish to_kernel(kit::Finish finish) {
+  static_assert(static_cast<int>(kit::Finish::multiply) == static_cast<int>(kernels::Finish::multiply));
+  return static_cast<kernels::Finish>(finish);
 }
+
+Grid row_grid(size_t rows, int width) {
+  const int most = rows > 256 ? 256 : 1024;  // with many rows, small blocks hide each other's barriers
+  return {.x = rows, .threads = std::min(most, kernels::round_up(kernels::divide_up(width, 8), kernels::warp_size))};
+}
+
+Grid octet_grid(size_t rows, int width) { return {rows, static_cast<size_t>(kernels::divide_up(width, 256 * 8))}; }
 
 }  // namespace engine::cuda

@@ -3,6 +3,7 @@
 
 #include <engine/kit/fusion.hpp>
 #include <engine/kit/scratch.hpp>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -35,6 +36,10 @@ struct Setup {
   WeightStore& weights;
   Needs& needs;
 
+  /// After cuBLAS, these values still hold the gate's product, and the workspace starts with that of up. The next
+  /// projection applies the function as it narrows them, which saves a pass over the widest rows of a model.
+  std::map<kit::ValueId, kit::Function> open_gates = {};
+
   const kernels::Matrix& matrix(kit::ValueId id) const { return weights.need_matrix(program.values[id].constant); }
 
   /// The shared memory of a block that leaves room for one of the next kernel, where launches overlap.
@@ -65,6 +70,9 @@ struct Frame {
   /// Whether every sequence has exactly one token.
   bool decodes() const { return counts.tokens > 0 && counts.tokens == counts.sequences; }
 
+  kernels::Rows rows(kit::ValueId id, const std::optional<kit::Norm>& with) const {
+    return {address(id), norm(with), width(id)};
+  }
   kernels::Norm norm(const std::optional<kit::Norm>& norm) const;
   kernels::Rotation rotation(const std::optional<kit::Rotation>& rotation) const;
 };
@@ -83,13 +91,20 @@ using Operations = std::vector<std::unique_ptr<Operation>>;
 void add_operations(Setup& setup, const kit::Node& node, Operations& operations);
 void add_operations(Setup& setup, const kit::Projection& projection, Operations& operations);
 void add_operations(Setup& setup, const kit::AttentionBlock& block, Operations& operations);
+void add_operations(Setup& setup, const kit::NormBlock& block, Operations& operations);
+void add_operations(Setup& setup, const kit::ExpertBlock& block, Operations& operations);
 
-constexpr int largest_head_size = 1024;
+/// Fills in Setup::open_gates.
+void find_open_gates(Setup& setup, const std::vector<kit::Task>& tasks);
 
 kernels::NormKind norm_kind(const std::optional<kit::Norm>& norm);
 kernels::Function to_kernel(kit::Function function);
+kernels::Finish to_kernel(kit::Finish finish);
 
 /// A block a row, with a thread for each eight columns as far as they go.
 Grid row_grid(size_t rows, int width);
+
+/// For each row, as many blocks of 256 threads as give a thread to each eight columns.
+Grid octet_grid(size_t rows, int width);
 
 }  // namespace engine::cuda

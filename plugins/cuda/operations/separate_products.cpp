@@ -15,44 +15,50 @@ class SeparateProducts : public Operation {
     for (size_t i = 0; i < matrices_.size(); ++i) {
       const kit::Product& product = projection_.products[i];
       const bool is_up = projection_.finish == kit::Finish::gate && i == 1;
-      const Address output = is_up ? frame.workspace + up_ : frame.address(product.output);
-      const Address token_scales = multiply(frame, i, output);
+      const Address output = is_up ? frame.workspace : frame.address(product.output);
+      const Remainder left = multiply(frame, i, output);
       if (is_up) {
         finishes[0].other = output;
-        finishes[0].other_bias = frame.address(product.bias);
-        finishes[0].other_token_scales = token_scales;
-      } else if (token_scales != 0 || product.bias != kit::none || projection_.finish != kit::Finish::store) {
-        finishes.push_back({output, frame.address(product.bias), frame.address(projection_.residual), 0, token_scales,
-                            0, to_kernel(projection_.finish), to_kernel(projection_.function), matrices_[i]->rows});
+        finishes[0].other_bias = left.bias;
+        finishes[0].other_token_scales = left.token_scales;
+        finishes[0].other_stride = finishes[0].width;
+      } else if (left.token_scales != 0 || left.bias != 0 || projection_.finish != kit::Finish::store) {
+        const OtherOperand other(frame, projection_);
+        finishes.push_back({output, left.bias, other.address, 0, left.token_scales, 0, to_kernel(projection_.finish),
+                            to_kernel(projection_.function), matrices_[i]->rows, other.stride});
       }
     }
-    for (const kernels::FinishParameters& p : finishes) {
-      frame.launch(finish_, {frame.rows(projection_.input), static_cast<size_t>(kernels::divide_up(p.width, 256 * 8))},
-                   p);
-    }
+    if (leaves_gate_open_) return;
+    for (const kernels::FinishParameters& p : finishes)
+      frame.launch(finish_, octet_grid(frame.rows(projection_.input), p.width), p);
   }
 
  protected:
   SeparateProducts(Setup& setup, const kit::Projection& projection, size_t most_rows)
       : projection_(projection), finish_(setup.kernels.need({"activations.cu"}, "finish")) {
     for (const kit::Product& product : projection.products) matrices_.push_back(&setup.matrix(product.weight));
-    if (projection.finish == kit::Finish::gate) up_ = workspace_.take(most_rows * matrices_[1]->rows * sizeof(float));
+    if (projection.finish == kit::Finish::gate) workspace_.take(most_rows * matrices_[1]->rows * sizeof(float));
   }
 
-  // Runs product `index`; they come in order. Returns the token scales that the output still needs, or null.
-  virtual Address multiply(const Frame& frame, size_t index, Address output) const = 0;
+  // What a product's output still needs; either may be null.
+  struct Remainder {
+    Address token_scales = 0;
+    Address bias = 0;
+  };
 
-  kernels::Rows input(const Frame& frame) const {
-    return {frame.address(projection_.input), frame.norm(projection_.norm), frame.width(projection_.input)};
-  }
+  // Runs product `index`; they come in order.
+  virtual Remainder multiply(const Frame& frame, size_t index, Address output) const = 0;
+
+  kernels::Rows input(const Frame& frame) const { return frame.rows(projection_.input, projection_.norm); }
+  Address bias(const Frame& frame, size_t index) const { return frame.address(projection_.products[index].bias); }
 
   kit::Projection projection_;
   std::vector<const kernels::Matrix*> matrices_;
-  Arena workspace_;
+  Arena workspace_;  // starts with the product of up
+  bool leaves_gate_open_ = false;
 
  private:
   const Kernel* finish_;
-  size_t up_ = 0;
 };
 
 class PlainProducts final : public SeparateProducts {
@@ -60,7 +66,9 @@ class PlainProducts final : public SeparateProducts {
   PlainProducts(Setup& setup, const kit::Projection& projection, size_t most_rows)
       : SeparateProducts(setup, projection, most_rows) {
     for (const kernels::Matrix* matrix : matrices_) {
-      kernels_.push_back(setup.kernels.need(module_for("decode_weights.cu", matrix->format), "plain_product"));
+      const ModuleSpec module = module_for("decode_weights.cu", matrix->format);
+      row_kernels_.push_back(setup.kernels.need(module, "multiply_row"));
+      block_kernels_.push_back(setup.kernels.need(module, "multiply_block"));
     }
     if (projection.norm) {
       normalize_ = setup.kernels.need({"rows.cu"}, "normalize");
@@ -70,21 +78,36 @@ class PlainProducts final : public SeparateProducts {
   }
 
  private:
-  Address multiply(const Frame& frame, size_t index, Address output) const override {
+  Remainder multiply(const Frame& frame, size_t index, Address output) const override {
     const kernels::Matrix& weight = *matrices_[index];
     const auto tokens = static_cast<int>(frame.rows(projection_.input));
-    const Address x = normalize_ != nullptr ? frame.workspace + normalized_ : frame.address(projection_.input);
-    if (normalize_ != nullptr && index == 0) {
-      frame.launch(normalize_, row_grid(tokens, weight.columns), kernels::RowParameters{input(frame), x});
+    const auto blocks = [&](int rows) {
+      return static_cast<size_t>(kernels::divide_up(rows, kernels::plain_tile)) *
+             kernels::divide_up(tokens, kernels::plain_tile);
+    };
+    // Too few blocks would leave most of the card idle.
+    const bool by_blocks = tokens > 2 * kernels::plain_row_tokens && blocks(matrices_[0]->rows) >= 16;
+    kernels::PlainProductParameters p{{weight, bias(frame, index), output}, input(frame), tokens};
+    if (projection_.norm && (by_blocks || projection_.norm->centred)) {
+      const Address normalized = frame.workspace + normalized_;
+      if (index == 0)
+        frame.launch(normalize_, row_grid(tokens, weight.columns), kernels::NormParameters{p.input, normalized});
+      p.input = {normalized, {}, weight.columns};
     }
-    const Grid grid{static_cast<size_t>(kernels::divide_up(weight.rows, 4)),
-                    static_cast<size_t>(std::min(65535, kernels::divide_up(tokens, kernels::plain_product_tokens))),
-                    128};
-    frame.launch(kernels_[index], grid, kernels::PlainProductParameters{weight, x, output, tokens});
-    return 0;
+    if (by_blocks) {
+      frame.launch(block_kernels_[index], {.x = blocks(weight.rows)}, p);
+    } else {
+      frame.launch(
+          row_kernels_[index],
+          {static_cast<size_t>(weight.rows), static_cast<size_t>(kernels::divide_up(tokens, kernels::plain_row_tokens)),
+           std::min(256, row_grid(1, weight.columns).threads)},
+          p);
+    }
+    return {};
   }
 
-  std::vector<const Kernel*> kernels_;
+  std::vector<const Kernel*> row_kernels_;
+  std::vector<const Kernel*> block_kernels_;
   const Kernel* normalize_ = nullptr;
   size_t normalized_ = 0;
 };
@@ -93,14 +116,19 @@ class BlasProducts final : public SeparateProducts {
  public:
   BlasProducts(Setup& setup, const kit::Projection& projection, size_t most_rows)
       : SeparateProducts(setup, projection, most_rows), narrow_(setup.kernels.need({"activations.cu"}, "narrow")) {
+    leaves_gate_open_ = setup.open_gates.contains(projection.output);
+    if (const auto open = setup.open_gates.find(projection.input); open != setup.open_gates.end()) {
+      open_gate_ = to_kernel(open->second);
+      workspace_.take(most_rows * matrices_[0]->columns * sizeof(float));
+    }
+
     // A feed-forward matrix of an 8B model is one slice, and its output head eight.
     constexpr size_t slice_bytes = size_t{128} << 20;
     size_t widest = 0;
     size_t expanded_bytes = 0;
     for (const kernels::Matrix* matrix : matrices_) {
-      // bf16 has the range of f32, which spares the activations their scales.
-      Operand operand{.bf16 = matrix->format != Format::f16 && setup.target.tier >= 80,
-                      .depth = matrix->chunks * kernels::layout_of(matrix->format).columns(),
+      Operand operand{.bf16 = multiplies_in_bf16(matrix->format, setup.target),
+                      .depth = padded_width(*matrix),
                       .slice_rows = matrix->rows};
       if (matrix->format != (operand.bf16 ? Format::bf16 : Format::f16)) {
         const size_t row_bytes = operand.depth * sizeof(uint16_t);
@@ -126,18 +154,17 @@ class BlasProducts final : public SeparateProducts {
     const Kernel* expand = nullptr;  // null if cuBLAS reads the weights where they lie
   };
 
-  Address multiply(const Frame& frame, size_t index, Address output) const override {
+  Remainder multiply(const Frame& frame, size_t index, Address output) const override {
     const kernels::Matrix& weight = *matrices_[index];
     const Operand& operand = operands_[index];
     const auto tokens = static_cast<int>(frame.rows(projection_.input));
     const Address x = frame.workspace + narrowed_;
     const Address token_scales = operand.bf16 ? 0 : frame.workspace + token_scales_;
     if (index == 0 || operand.bf16 != operands_[index - 1].bf16 || operand.depth != operands_[index - 1].depth) {
-      Grid grid = row_grid(tokens, operand.depth);
-      grid.threads = std::min(grid.threads, 256);  // with many rows, small blocks hide each other's barriers
-      frame.launch(narrow_, grid,
+      frame.launch(narrow_, row_grid(tokens, operand.depth),
                    kernels::NarrowParameters{input(frame), x, token_scales, operand.depth, kernels::Order::rows,
-                                             operand.bf16 ? 1 : 0});
+                                             operand.bf16 ? 1 : 0, open_gate_ ? frame.workspace : 0,
+                                             open_gate_.value_or(kernels::Function::identity)});
     }
 
     const Address weights = operand.expand != nullptr ? frame.workspace + expanded_ : weight.data;
@@ -153,10 +180,11 @@ class BlasProducts final : public SeparateProducts {
           {output + first * sizeof(float), x, weights, tokens, rows, operand.depth, weight.rows, operand.bf16},
           frame.launch.stream());
     }
-    return token_scales;
+    return {token_scales, bias(frame, index)};
   }
 
   const Kernel* narrow_;
+  std::optional<kernels::Function> open_gate_;
   std::vector<Operand> operands_;
   size_t narrowed_ = 0;
   size_t token_scales_ = 0;
@@ -164,6 +192,8 @@ class BlasProducts final : public SeparateProducts {
 };
 
 }  // namespace
+
+bool multiplies_in_bf16(Format format, const Target& target) { return format != Format::f16 && target.tier >= 80; }
 
 std::unique_ptr<Operation> make_blas_product(Setup& setup, const kit::Projection& projection) {
   return std::make_unique<BlasProducts>(setup, projection,

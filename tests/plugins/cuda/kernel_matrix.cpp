@@ -38,6 +38,33 @@ class ModelParts {
     builder_.output(builder_.add(node));
   }
 
+  void add_experts(const std::string& format, bool exact) {
+    const kit::ValueId x = input(512);
+    builder_.add(kit::op::MoeRoute{.top_k = 2}, {input(8)});
+    std::vector<kit::ValueId> inputs = builder_.last_outputs();
+    inputs.insert(inputs.begin(), x);
+    for (int i = 0; i < 3; ++i) inputs.push_back(builder_.constant({"experts", format, {8, 512, 512}}));
+    builder_.output(builder_.add({.op = kit::op::MoeFfn{}, .inputs = inputs, .exact = exact}));
+  }
+
+  void add_embedding(const std::string& format) {
+    const kit::ValueId ids = builder_.input({.type = kit::Type::i32, .axis = kit::Axis::tokens});
+    builder_.output(builder_.add(kit::op::Embed{}, {builder_.constant({"table", format, {16, 512}}), ids}));
+  }
+
+  void add_recurrence() {
+    const auto floats = [&](const std::vector<int64_t>& dimensions) {
+      return builder_.constant({"floats", "f32", dimensions});
+    };
+    const auto add = [&](kit::Node node, uint32_t rows, uint32_t columns) {
+      node.cache = model_.caches.size();
+      model_.caches.push_back({kit::CacheKind::slot, "f32", 0, 1, rows, columns});
+      return builder_.add(node);
+    };
+    const kit::ValueId x = add({kit::op::CausalConv{}, {input(384), floats({384, 4})}}, 3, 384);
+    builder_.output(add({kit::op::GatedDelta{.key_size = 128}, {x, input(2), floats({1}), floats({1})}}, 128, 128));
+  }
+
   void add_sampled_output() {
     const kit::ValueId rows = builder_.add(kit::op::SelectRows{}, {input(512)});
     builder_.output(builder_.add(kit::op::Softmax{}, {builder_.add(kit::op::Unary{kit::Function::tanh}, {rows})}));
@@ -53,16 +80,23 @@ class ModelParts {
 kit::Model make_model() {
   kit::Model model;
   ModelParts parts(model);
-  for (const auto& norm : std::vector<std::optional<kit::Op>>{std::nullopt, kit::op::RmsNorm{}, kit::op::LayerNorm{}}) {
-    parts.add_projection({"q4_0", "q4_1", "q5_0"}, norm);
-    parts.add_projection({"q5_1", "q8_0"}, norm);
-    parts.add_projection({"q4_k", "q5_k", "q6_k"}, norm);
-    parts.add_projection({"f32", "f16", "bf16"}, norm);
-  }
+  parts.add_projection({"q4_0", "q4_1", "q5_0"}, std::nullopt);
+  parts.add_projection({"q5_1", "q8_0", "q2_k"}, kit::op::RmsNorm{});
+  parts.add_projection({"q4_k", "q5_k", "q6_k"}, kit::op::LayerNorm{});
+  parts.add_projection({"q3_k", "iq4_nl", "iq4_xs"}, std::nullopt);
+  parts.add_projection({"mxfp4", "iq3_s"}, std::nullopt);
+  parts.add_projection({"iq2_wide", "iq3_wide"}, std::nullopt);
+  parts.add_projection({"f32", "f16", "bf16"}, kit::op::RmsNorm{});
+  parts.add_experts("q4_k", false);
+  parts.add_experts("f16", false);
+  parts.add_experts("q4_k", true);
+  parts.add_recurrence();
+  parts.add_embedding("f16");
+  parts.add_embedding("bf16");
   parts.add_projection({"f16"}, std::nullopt, 100);
   parts.add_attention(128, 128, "f16", 0);
-  parts.add_attention(256, 256, "f16", 30);
-  parts.add_attention(80, 64, "f16", 0);
+  parts.add_attention(512, 512, "f16", 30);
+  parts.add_attention(80, 64, "q8", 0);
   parts.add_attention(64, 64, "f32", 0);
   parts.add_sampled_output();
   return model;
@@ -73,6 +107,7 @@ Traits traits_of(const ModuleSpec& spec) {
   const bool single = std::count(spec.defines.begin(), spec.defines.end(), "TOKEN_TILES=0") > 0;
   Traits traits = {spec.file};
   for (const std::string& define : spec.defines) {
+    if (define.starts_with("ROW_WARPS") || define.starts_with("COLUMN_WARPS")) continue;  // they only bound loops
     const bool is_format = define.starts_with("FORMAT");
     traits.insert(spec.file + " " +
                   (is_format ? define.substr(define.find('=') + 1) + (single ? " single" : "") : define));
@@ -103,7 +138,8 @@ void require_coverage(const Traits& covered, int tier) {
     if (std::string_view(source.name).ends_with(".cu")) needed.insert(source.name);
   }
   if (tier < 75) {
-    for (const char* file : {"product.cu", "attention_decode.cu", "attention_prefill.cu"}) needed.erase(file);
+    for (const char* file : {"product.cu", "expert_product.cu", "attention_decode.cu", "attention_prefill.cu"})
+      needed.erase(file);
   }
   for (const kit::Encoding& encoding : kit::encodings()) {
     if (find_format(encoding.name)) needed.insert("decode_weights.cu " + std::string(encoding.name));
