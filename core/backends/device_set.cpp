@@ -57,8 +57,23 @@ void DeviceSet::add(std::unique_ptr<OpenDevice> device, const Candidate& candida
 const Request& DeviceSet::request() const { return survey_.request; }
 
 OpenDevice& DeviceSet::operator[](size_t side) {
-  if (!is_open(side)) devices_[side] = open_device(last_resort_request(request()));
+  if (is_open(side)) return *devices_[side];
+  if (std::ranges::count(request().disabled, last_resort) > 0) {
+    throw Error(Fault::no_backend, "it is among the disabled_plugins of the settings");
+  }
+  devices_[side] = open_device(last_resort_request(request()));
   return *devices_[side];
+}
+
+bool DeviceSet::cpu_starts() {
+  try {
+    (*this)[cpu_side];
+    return true;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::no_backend) throw;
+    log::debug("the CPU cannot help: {}", error.what());
+    return false;
+  }
 }
 
 bool DeviceSet::open_another_gpu() {

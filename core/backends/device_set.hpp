@@ -23,6 +23,7 @@ class DeviceSet {
 
   /// Throws Fault::no_backend if it is the CPU and that cannot start.
   OpenDevice& operator[](size_t side);
+  bool cpu_starts();
   bool is_open(size_t side) const { return devices_[side] != nullptr; }
 
   /// Adds the next discrete GPU of the ranking. Returns false if there is none, or if the devices were named.

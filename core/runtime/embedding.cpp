@@ -67,19 +67,13 @@ Embeddings embed(LoadedModel& model, const std::vector<std::vector<Token>>& inpu
 
 Relevance rerank(LoadedModel& model, std::string_view query, const std::vector<std::string>& documents) {
   require_task(model.network(), Task::rerank);
-  const Tokenizer& tokenizer = model.tokenizer();
-  const std::vector<Token> first = tokenizer.encode(query, {.parse_special = false});
   Relevance result;
   std::vector<Request> requests;
   for (const std::string& document : documents) {
-    // A pair is [CLS] query [SEP] document [SEP].
-    std::vector<Token> pair = first;
-    const std::vector<Token> second = tokenizer.encode(document, {.parse_special = false});
-    const bool repeats_opening = !first.empty() && !second.empty() && first.front() == second.front();
-    pair.insert(pair.end(), second.begin() + (repeats_opening ? 1 : 0), second.end());
-    result.tokens += pair.size();
-    requests.push_back(request_for(std::move(pair), requests.size(), model.context()));
-    requests.back().second_text = static_cast<uint32_t>(first.size());
+    TokenPair pair = model.tokenizer().encode_pair(query, document);
+    result.tokens += pair.tokens.size();
+    requests.push_back(request_for(std::move(pair.tokens), requests.size(), model.context()));
+    requests.back().second_text = static_cast<uint32_t>(pair.second_begin);
   }
   for (const std::vector<float>& logits : outputs_of(model.scheduler(), std::move(requests))) {
     if (logits.size() > 2) bad_input("this model sorts texts into {} classes, which gives no ranking", logits.size());

@@ -188,19 +188,38 @@ std::optional<Split> Fit::keep_layers_on_gpus(const Split& split, const Room& ro
 
 // If nothing fits, the split that comes nearest.
 Split Fit::choose_split(const Room& room) {
+  shortage_.clear();
   if (devices_.gpus() == 0) return {};
   const backends::Request& request = devices_.request();
   const bool is_requested = !request.gpu_layers.empty();
-  const auto expert_layers = static_cast<uint32_t>(placer_.layers().with_experts.size());
-  Split split{.cpu_experts = std::min(request.cpu_experts.value_or(0), expert_layers)};
+  const Split split{.cpu_experts =
+                        std::min<uint32_t>(request.cpu_experts.value_or(0), placer_.layers().with_experts.size())};
   do {
     if (auto whole = keep_layers_on_gpus(split, room)) return *whole;
   } while (!is_requested && devices_.open_another_gpu());
-  const bool names_cpu = std::ranges::count(request.devices, backends::DeviceSet::cpu_id) > 0;
-  if (request.strict && !names_cpu) return is_requested ? as_requested(split) : in_proportion(split);
 
+  const bool may_spill = !request.strict || std::ranges::count(request.devices, backends::DeviceSet::cpu_id) > 0;
+  if (may_spill && devices_.cpu_starts()) {
+    Split spilt = spill_to_cpu(split, room);
+    // A backend that was named must get some of the work.
+    if (layers_in(spilt) > 0 || (!request.backend && request.devices.empty())) return spilt;
+  }
+  return is_requested ? as_requested(split) : in_proportion(split);
+}
+
+Split Fit::spill_to_cpu(Split split, const Room& room) {
+  std::vector<std::string> gpus;
+  for (size_t side = 1; side < devices_.sides(); ++side) {
+    gpus.push_back(
+        format("the {} available on {}", format_bytes(budget_.available(devices_, side)), devices_[side].id()));
+  }
+  shortage_ = format("with a context of {} tokens, {} does not fit {}, so the CPU takes the rest", room.context,
+                     model_.name, join(gpus, " and "));
+
+  const backends::Request& request = devices_.request();
   split.cpu_tables = true;
   if (!request.cpu_experts) {
+    const auto expert_layers = static_cast<uint32_t>(placer_.layers().with_experts.size());
     const uint32_t staying = largest(0, expert_layers, 1, [&](uint32_t layers) {
       split.cpu_experts = expert_layers - layers;
       return keep_layers_on_gpus(split, room).has_value();
@@ -208,7 +227,7 @@ Split Fit::choose_split(const Room& room) {
     split.cpu_experts = expert_layers - staying;
   }
   if (auto whole = keep_layers_on_gpus(split, room)) return *whole;
-  return is_requested ? as_requested(split) : fill_gpus(split, room);
+  return request.gpu_layers.empty() ? fill_gpus(split, room) : as_requested(split);
 }
 
 Fit::Estimate Fit::try_room(const Room& room) {
@@ -227,10 +246,10 @@ void Fit::refuse(const Estimate& estimate, uint32_t fitting_context) const {
   }
   const kit::Limits& limits = estimate.capacity.limits;
   const backends::Request& request = devices_.request();
-  const char* remedy = use.device == backends::DeviceSet::cpu_id
-                           ? "Use a smaller model or encoding, or free some memory."
-                       : !request.gpu_layers.empty() ? "Lower --gpu-layers, or leave it out."
-                                                     : "Without --strict, the CPU would take the rest.";
+  const bool is_gpu = use.device != backends::DeviceSet::cpu_id;
+  const char* remedy = is_gpu && !request.gpu_layers.empty() ? "Lower --gpu-layers, or leave it out."
+                       : is_gpu && request.strict            ? "Without --strict, the CPU could take some of it."
+                                                             : "Use a smaller model or encoding, or free some memory.";
   bad_input("with a context of {} tokens{}, {} needs {} on {} ({}){}, but {} has {} available{}. {}", limits.context,
             limits.counts.sequences > 1 ? format(" and {} sequences", limits.counts.sequences) : "", model_.name,
             format_bytes(use.bytes()), use.device, itemise(use), elsewhere, use.device,

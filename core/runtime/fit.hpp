@@ -42,6 +42,9 @@ class Fit {
   /// "cuda:0 takes 20 of 32 layers: 3.1 GiB of weights, ..."
   std::string describe(const DeviceUse& use) const;
 
+  /// Why the CPU was given more than was asked; empty if it was not.
+  const std::string& shortage() const { return shortage_; }
+
   /// What it has taken of the process's budget.
   backends::MemoryBudget release() && { return std::move(budget_); }
 
@@ -64,6 +67,7 @@ class Fit {
   backends::Split as_requested(backends::Split split) const;
   std::optional<backends::Split> keep_layers_on_gpus(const backends::Split& split, const Room& room);
   backends::Split choose_split(const Room& room);
+  backends::Split spill_to_cpu(backends::Split split, const Room& room);
   Estimate try_room(const Room& room);
   [[noreturn]] void refuse(const Estimate& estimate, uint32_t fitting_context) const;
   void settle(Estimate estimate);
@@ -75,6 +79,7 @@ class Fit {
   backends::MemoryBudget budget_;
 
   Room room_;
+  std::string shortage_;
   backends::Placement placement_;
   Capacity capacity_;
   std::vector<DeviceUse> uses_;

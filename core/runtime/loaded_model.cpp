@@ -16,6 +16,7 @@ namespace {
 constexpr uint32_t room_to_answer = 2048;
 
 void say_what_was_chosen(const LanguageModel& model, const Fit& fit, const LoadOptions& options) {
+  if (!fit.shortage().empty()) log::warning("{}", fit.shortage());
   for (const DeviceUse& use : fit.uses()) log::info("{}", fit.describe(use));
   for (const std::string& id : options.backend.devices) {
     if (std::ranges::count(fit.uses(), id, &DeviceUse::device) == 0) log::info("{} is left unused", id);

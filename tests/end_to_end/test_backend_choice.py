@@ -166,5 +166,6 @@ def test_reference_ops_are_reported(installed):
 
 
 def test_a_move_needs_the_cpu_plugin(two_gpus):
+    assert "disabled_plugins" in two_gpus(*GENERATE, status=3, env={"ENGINE_DISABLED_PLUGINS": "cpu"}).stderr
     (two_gpus.plugins / "cpu.so").unlink()
     assert "a:0 declines embed (it has no kernels), and the CPU cannot" in two_gpus(*GENERATE, status=3).stderr

@@ -162,6 +162,15 @@ def test_a_device_node_that_the_user_may_not_open(engine, build_folder):
         machine.expect_skipped("device_permission", "/dev/nvidiactl", f"usermod -aG {node.group()}", **user)
 
 
+@pytest.mark.parametrize(("marker", "remedy"), [(".dockerenv", "Restart the container"), ("plain", "Ask for the GPU")])
+def test_a_control_group_that_has_lost_the_card(machine, marker, remedy):
+    machine.healthy(init=100)
+    machine.write(marker)
+    machine.env["LD_PRELOAD"] = machine.fakes / "control_group.so"
+    machine.env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+    machine.expect_skipped("device_access_revoked", "/dev/nvidiactl", remedy)
+
+
 def test_wsl(machine):
     machine.write("proc/sys/kernel/osrelease", WSL_KERNEL)
     machine.expect_skipped("no_device", "Windows", "Never install a driver inside WSL")

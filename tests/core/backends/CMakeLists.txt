@@ -27,6 +27,7 @@ target_link_libraries(fake_plugin_missing_dependency PRIVATE fake_dependency_2)
 target_link_libraries(fake_plugin_dependency_too_old PRIVATE fake_dependency_2)
 
 engine_add_plugin(one_op SOURCES one_op_plugin.cpp FOLDER ${folder})
-add_dependencies(fake_plugins plugin_one_op)
+engine_add_plugin(small_gpu SOURCES small_gpu_plugin.cpp FOLDER ${folder})
+add_dependencies(fake_plugins plugin_one_op plugin_small_gpu)
 
 engine_add_tests(backends LIBRARIES engine_backends engine_models NEEDS fake_plugins)

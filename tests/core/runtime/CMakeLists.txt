@@ -1,1 +1,1 @@
-engine_add_tests(runtime LIBRARIES engine_runtime SOURCES fake_executor.cpp)
+engine_add_tests(runtime LIBRARIES engine_runtime SOURCES fake_executor.cpp NEEDS plugin_small_gpu)

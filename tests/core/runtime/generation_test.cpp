@@ -143,6 +143,36 @@ TEST(Capacity, PagesHold64TokensOrTheNearestThatAllDevicesOffer) {
   EXPECT_THROW(page_size(16, 64), Error);
 }
 
+/// Only a GPU of this size, so that nothing can move to the CPU.
+LoadOptions on_small_gpu(uint64_t bytes, const Workload& workload) {
+  return {{.backend = "small_gpu",
+           .options = {{"memory", std::to_string(bytes)}},
+           .strict = true,
+           .folders = {build_folder() / "tests/fake_plugins"}},
+          workload};
+}
+
+TEST(Fit, ModelsOfOneProcessShareADeviceAndGiveItBack) {
+  const uint64_t one = LoadedModel(demo(), on_small_gpu(1 << 30, {})).uses().front().bytes();
+  const LoadOptions options = on_small_gpu(one * 3 / 2, {});
+  {
+    const LoadedModel first(demo(), options);
+    EXPECT_THROW(LoadedModel(demo(), options), Error);
+  }
+  EXPECT_EQ(LoadedModel(demo(), options).context(), demo().network.trained_context);
+}
+
+TEST(Fit, ModelsThatLoadTogetherDivideWhatRemains) {
+  const uint64_t size = uint64_t{24} << 20;
+  const auto models =
+      LoadedModel::load_together({demo(), demo()}, on_small_gpu(size, {.sequences = 32, .elastic = true}));
+  const uint64_t first = models[0]->uses().front().bytes();
+  const uint64_t second = models[1]->uses().front().bytes();
+  EXPECT_GT(first + second, size * 9 / 10);
+  EXPECT_NEAR(first, second, size / 50);
+  EXPECT_EQ(models[1]->scheduler().capacity().limits.counts.sequences, 32U);
+}
+
 TEST(Perplexity, AModelThatKnowsNothingScoresItsVocabularyAndIsFarFromTheReference) {
   const uint32_t size = demo().network.vocabulary_size;
   const Capacity capacity = plain_capacity({{8, 8, 2}, 16, 8}, 4, size);

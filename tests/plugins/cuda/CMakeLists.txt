@@ -16,6 +16,7 @@ engine_add_cuda_fake(driver driver.c)
 engine_add_cuda_fake(old_driver driver.c -DOLD_DRIVER)
 engine_add_cuda_fake(nvrtc nvrtc.c)
 engine_add_cuda_fake(math math.c)
+engine_add_cuda_fake(control_group control_group.c)
 
 engine_add_tests(cuda LIBRARIES cuda_plugin_parts)
 find_path(ENGINE_CUDA_HEADERS cublas_v2.h DOC "NVIDIA's headers, against which a test checks the plugin's declarations"

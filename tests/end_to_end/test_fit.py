@@ -1,0 +1,118 @@
+"""Models that do not fit one GPU, on plugins that pose as small ones."""
+
+import json
+
+import pytest
+from conftest import SOURCE_FOLDER
+from installation import installed_fixture  # noqa: F401
+
+FIXTURES = SOURCE_FOLDER / "tests/fixtures/models"
+TEXT = SOURCE_FOLDER / "models/held_out.txt"
+CONTINUE = ("--raw", "-p", "It was", "-n", 12, "--seed", 1, "--threads", 1)
+
+
+@pytest.fixture
+def gpus(installed):
+    installed.add("a", "small_gpu")
+    installed.add("b", "small_gpu")
+    return installed
+
+
+def size_of(use):
+    return use["weight_bytes"] + use["cache_bytes"] + use["working_bytes"]
+
+
+def placement(engine, model, *arguments):
+    """By device."""
+    return {use["device"]: use for use in engine.doctor(model, *arguments)["model"]["placement"]}
+
+
+def layers(uses, kind="layers"):
+    return {device: use[kind] for device, use in uses.items()}
+
+
+def whole_size(engine, model, *arguments):
+    return size_of(placement(engine, model, *arguments)["a:0"])
+
+
+def test_a_model_that_fits_stays_on_the_best_gpu(gpus):
+    result = gpus("run", "demo", *CONTINUE, "--json")
+    [use] = json.loads(result.stdout)["placement"]
+    assert (use["device"], use["layers"]) == ("a:0", 2)
+    assert "a:0 takes all 2 layers: " in result.stderr and "warning" not in result.stderr
+
+
+def test_a_second_gpu_comes_before_the_cpu(gpus):
+    limit = f"{whole_size(gpus, 'demo') * 3 // 4}B"
+    assert layers(placement(gpus, "demo", "--memory-limit", limit)) == {"a:0": 1, "b:0": 1}
+    assert layers(placement(gpus, "demo", "--memory-limit", limit, "--backend", "a")) == {"a:0": 1, "cpu:0": 1}
+
+
+def test_free_memory_counts_like_a_limit_and_the_move_is_explained(gpus):
+    memory = whole_size(gpus, "demo") * 3 // 4
+    result = gpus("run", "demo", *CONTINUE, "--backend", "a", "--option", f"memory={memory}")
+    assert "warning: with a context of 1024 tokens, demo (a toy) does not fit the " in result.stderr
+    assert "a:0 takes 1 of 2 layers" in result.stderr and "cpu:0 takes 1 of 2 layers" in result.stderr
+    assert "on a:0 (Small GPU) and cpu:0" in result.stderr
+
+
+def test_a_gpu_with_no_room_is_passed_over_unless_it_was_named(gpus):
+    assert gpus.json("run", "demo", *CONTINUE, "--memory-limit", "1KiB")["device"] == "cpu:0"
+    refusal = gpus("run", "demo", *CONTINUE, "--memory-limit", "1KiB", "--backend", "a", status=2).stderr
+    assert "a:0 has 1.0 KiB available under --memory-limit" in refusal
+
+
+def test_under_strict_the_context_gives_way_and_not_the_layers(gpus):
+    limit = whole_size(gpus, "demo") * 3 // 4
+    result = gpus.json("run", "demo", *CONTINUE, "--backend", "a", "--strict", "--memory-limit", f"{limit}B")
+    [use] = result["placement"]
+    assert result["context"] < 1024 and size_of(use) <= limit
+    larger = ("--context", result["context"] + 64, "--memory-limit", f"{limit}B")
+    refusal = gpus("run", "demo", *CONTINUE, "--backend", "a", "--strict", *larger, status=2).stderr
+    assert f"A context of {result['context']} fits." in refusal
+
+
+def test_a_model_that_fits_nowhere_is_refused_before_any_upload(gpus):
+    limits = ("--memory-limit", f"{whole_size(gpus, 'demo') * 3 // 4}B,cpu:0=1MiB", "--context", 1024)
+    refusal = gpus("run", "demo", *CONTINUE, "--backend", "a", *limits, "-v", status=2).stderr
+    assert "on cpu:0 (" in refusal and "of weights" in refusal and "but cpu:0 has 1.0 MiB available" in refusal
+    assert "uploading" not in refusal
+    assert "uploading" in gpus("run", "demo", *CONTINUE, "--backend", "a", "-v").stderr
+
+
+def test_with_no_gpu_the_limit_is_the_cpus(installed):
+    whole = size_of(placement(installed, "demo")["cpu:0"])
+    report = installed.doctor("demo", "--memory-limit", f"{whole - 1}B")["model"]
+    assert report["largest_context"] == 1024 - 64
+
+
+def test_flags_override_the_fit(gpus):
+    assert layers(placement(gpus, "demo", "--gpu-layers", 1)) == {"a:0": 1, "cpu:0": 1}
+    assert layers(placement(gpus, "demo", "--gpu-layers", "0,99")) == {"b:0": 2}
+    assert layers(placement(gpus, "demo", "--gpu-layers", 0)) == {"cpu:0": 2}
+    assert list(layers(placement(gpus, "demo", "--device", "b:0,a:0")).items()) == [("b:0", 1), ("a:0", 1)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--memory-limit", "8"], "a size with its unit"),
+        (["--memory-limit", "-1GiB"], "--memory-limit"),
+        (["--memory-limit", "c:0=1GiB"], "limit for c:0, but the devices are cpu:0, a:0, b:0"),
+        (["--gpu-layers", "1,1,1"], "it has 3, and there are 2"),
+        (["--gpu-layers", "2", "--memory-limit", "1KiB"], "Lower --gpu-layers"),
+        (["--cpu-experts", "1"], "has no experts"),
+        (["--kv-cache", "q4"], "q8"),
+    ],
+)
+def test_a_flag_that_cannot_be_followed_is_bad_input(gpus, arguments, words):
+    assert words in gpus("run", "demo", *CONTINUE, *arguments, status=2).stderr
+
+
+def test_a_device_with_no_narrow_cache_says_so(gpus):
+    assert "a:0 has no 8-bit cache" in gpus("run", "demo", *CONTINUE, "--kv-cache", "q8").stderr
+
+
+def test_a_split_model_samples_and_runs_ahead_like_a_whole_one(gpus):
+    whole = gpus.json("run", "demo", *CONTINUE)["tokens"]
+    assert gpus.json("run", "demo", *CONTINUE, "--device", "a:0,b:0")["tokens"] == whole
