@@ -194,6 +194,14 @@ def test_every_card_hidden(machine, value, code, message):
     ]
 
 
+@pytest.mark.parametrize("value", ["", "-1"])
+def test_cards_stay_hidden_though_the_driver_fails(machine, value):
+    machine.healthy(init=803)
+    machine.env["CUDA_VISIBLE_DEVICES"] = value
+    cuda = machine.expect_skipped("driver_mismatch", "does not match")
+    assert [device["reason"] for device in cuda["devices"]] == ["hidden_device"]
+
+
 def test_a_hidden_card_is_listed_after_the_visible_one(machine):
     machine.healthy()
     machine.pci_device(1)

@@ -169,7 +169,10 @@ void list_devices(const kit::Host& host, const kit::Options& options, kit::Findi
   try {
     driver = start_driver(host, settings, findings.libraries);
   } catch (const kit::Error& error) {
-    if (error.problem().reason == "hidden_device") add_hidden_cards(settings, findings.devices);
+    // A driver that fails for another reason must not let the cards come back through another backend.
+    const std::optional<std::string> visible = read_visible_devices();
+    const bool hides_all = visible && (visible->empty() || visible->starts_with('-'));
+    if (hides_all || error.problem().reason == "hidden_device") add_hidden_cards(settings, findings.devices);
     throw;
   }
 
