@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <queue>
 
 #include "core/base/format.hpp"
@@ -9,6 +10,9 @@
 
 namespace engine {
 namespace {
+
+// Up to here, looking at every pair for the best is quicker than keeping a heap.
+constexpr size_t few_symbols = 32;
 
 std::pair<std::string_view, std::string_view> read_pair(const Metadata& merge) {
   if (merge.kind() == Metadata::Kind::array) return {merge.at(0).string(), merge.at(1).string()};
@@ -118,7 +122,44 @@ std::vector<Bpe::Symbol> Bpe::first_symbols(std::string_view word, std::string_v
   return symbols;
 }
 
-void Bpe::join(std::string_view word, std::vector<Symbol>& symbols) const {
+// The table of merges is far larger than the caches, and waiting for it is most of the time that a word takes.
+void Bpe::prefetch_merge(const std::vector<Symbol>& symbols, int32_t left) const {
+  if (merges_.empty() || left < 0 || symbols[left].next < 0) return;
+  __builtin_prefetch(&merges_[home_slot(symbols[left].token, symbols[symbols[left].next].token)]);
+}
+
+void Bpe::join_with_next(std::vector<Symbol>& symbols, int32_t index, Token result) {
+  Symbol& left = symbols[index];
+  Symbol& right = symbols[left.next];
+  left = {result, left.begin, right.end, left.previous, right.next};
+  if (right.next >= 0) symbols[right.next].previous = index;
+  right.next = -1;
+}
+
+void Bpe::join_few(std::string_view word, std::vector<Symbol>& symbols) const {
+  constexpr float never = std::numeric_limits<float>::infinity();
+  std::array<float, few_symbols> costs;  // of joining each symbol with the next
+  std::array<Token, few_symbols> results;
+  const auto consider = [&](int32_t left) {
+    if (left < 0) return;
+    const Merge merge = symbols[left].next < 0 ? Merge{} : find_merge(word, symbols[left], symbols[symbols[left].next]);
+    costs[left] = merge.result == no_token ? never : std::min(merge.cost, std::numeric_limits<float>::max());
+    results[left] = merge.result;
+  };
+  for (int32_t left = 0; left < std::ssize(symbols); ++left) consider(left);
+
+  while (true) {
+    const auto best = static_cast<int32_t>(std::min_element(&costs[0], &costs[0] + symbols.size()) - &costs[0]);
+    if (costs[best] == never) return;
+    costs[symbols[best].next] = never;
+    join_with_next(symbols, best, results[best]);
+    prefetch_merge(symbols, best);
+    consider(symbols[best].previous);
+    consider(best);
+  }
+}
+
+void Bpe::join_many(std::string_view word, std::vector<Symbol>& symbols) const {
   struct Candidate {
     float cost;
     int32_t left;
@@ -136,24 +177,15 @@ void Bpe::join(std::string_view word, std::vector<Symbol>& symbols) const {
     const Merge merge = find_merge(word, symbols[left], right);
     if (merge.result != no_token) candidates.push({merge.cost, left, right.end, merge.result});
   };
-  // The table of merges is far larger than the caches, and waiting for it is most of the time that a word takes.
-  const auto prefetch = [&](int32_t left) {
-    if (merges_.empty() || left < 0 || symbols[left].next < 0) return;
-    __builtin_prefetch(&merges_[home_slot(symbols[left].token, symbols[symbols[left].next].token)]);
-  };
-  for (int32_t left = 0; left < std::ssize(symbols); ++left) prefetch(left);
   for (int32_t left = 0; left < std::ssize(symbols); ++left) consider(left);
 
   while (!candidates.empty()) {
     const Candidate best = candidates.top();
     candidates.pop();
-    Symbol& left = symbols[best.left];
+    const Symbol& left = symbols[best.left];
     if (left.next < 0 || symbols[left.next].end != best.end) continue;  // one of the two has been joined since
-    Symbol& right = symbols[left.next];
-    left = {best.result, left.begin, right.end, left.previous, right.next};
-    if (right.next >= 0) symbols[right.next].previous = best.left;
-    right.next = -1;
-    prefetch(best.left);
+    join_with_next(symbols, best.left, best.result);
+    prefetch_merge(symbols, best.left);
     consider(left.previous);
     consider(best.left);
   }
@@ -171,7 +203,8 @@ std::string_view Bpe::append_tokens(std::string_view word, std::vector<Token>& t
   std::string_view left_out;
   std::vector<Symbol> symbols = first_symbols(word, left_out);
   if (symbols.empty()) return left_out;
-  join(word, symbols);
+  for (int32_t left = 0; left < std::ssize(symbols); ++left) prefetch_merge(symbols, left);
+  symbols.size() <= few_symbols ? join_few(word, symbols) : join_many(word, symbols);
 
   const size_t start = tokens.size();
   for (int32_t index = 0; index >= 0; index = symbols[index].next) {

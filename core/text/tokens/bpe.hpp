@@ -53,7 +53,10 @@ class Bpe final : public WordModel {
   Merge find_merge(std::string_view word, const Symbol& left, const Symbol& right) const;
   bool has_byte_tokens(std::string_view bytes) const;
   std::vector<Symbol> first_symbols(std::string_view word, std::string_view& left_out) const;
-  void join(std::string_view word, std::vector<Symbol>& symbols) const;
+  void prefetch_merge(const std::vector<Symbol>& symbols, int32_t left) const;
+  static void join_with_next(std::vector<Symbol>& symbols, int32_t index, Token result);
+  void join_few(std::string_view word, std::vector<Symbol>& symbols) const;
+  void join_many(std::string_view word, std::vector<Symbol>& symbols) const;
 
   const Vocabulary& vocabulary_;
   BpeOptions options_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -32,15 +33,25 @@ class Encoder {
  private:
   static constexpr size_t max_seen_words = size_t{1} << 15;  // a megabyte, and most of the words of a book
 
+  /// Up to 16 bytes, as two numbers that are quick to hash and compare. They overlap in a shorter word.
+  struct WordKey {
+    static constexpr size_t max_size = 16;
+
+    uint64_t head = 0;
+    uint64_t tail = 0;
+
+    bool operator==(const WordKey&) const = default;
+  };
+
   /// A short word, and where its tokens already lie in the output.
   struct SeenWord {
-    std::array<char, 22> text;
+    WordKey key;
     uint8_t size;
     uint8_t count;
     uint32_t position;
     Token first;  // most words are one token, and this saves them a cache miss
 
-    std::string_view word() const { return {text.data(), size}; }
+    bool is(const WordKey& other, size_t other_size) const { return key == other && size == other_size; }
   };
 
   static std::string_view slice(std::string_view text, TextSpan span) {
@@ -86,13 +97,28 @@ class Encoder {
     return spans;
   }
 
+  template <typename Number>
+  static WordKey key_from_ends(std::string_view word) {
+    std::array<Number, 2> ends;
+    std::memcpy(&ends[0], word.data(), sizeof(Number));
+    std::memcpy(&ends[1], word.data() + word.size() - sizeof(Number), sizeof(Number));
+    return {ends[0], ends[1]};
+  }
+
+  static WordKey key_of(std::string_view word) {
+    if (word.size() >= 8) return key_from_ends<uint64_t>(word);
+    if (word.size() >= 4) return key_from_ends<uint32_t>(word);
+    return word.size() >= 2 ? key_from_ends<uint16_t>(word) : key_from_ends<uint8_t>(word);
+  }
+
   /// The word's own entry, or else a free one nearby, or else the last of those, which it takes over.
-  SeenWord& place_of(std::string_view word) {
+  SeenWord& place_of(const WordKey& key, size_t size) {
     constexpr size_t probes = 4;
-    const size_t home = std::hash<std::string_view>()(word);
+    constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+    const size_t home = (std::rotl(key.head * golden_ratio, 32) ^ key.tail) * golden_ratio >> 48;
     for (size_t probe = 0;; ++probe) {
       SeenWord& seen = seen_[(home + probe) & (seen_.size() - 1)];
-      if (seen.word() == word || seen.size == 0 || probe + 1 == probes) return seen;
+      if (seen.is(key, size) || seen.size == 0 || probe + 1 == probes) return seen;
     }
   }
 
@@ -103,9 +129,10 @@ class Encoder {
   }
 
   void encode_word(std::string_view word) {
-    if (word.size() > sizeof(SeenWord::text)) return append_tokens(word);
-    SeenWord& seen = place_of(word);
-    if (seen.word() == word) {
+    if (word.size() > WordKey::max_size) return append_tokens(word);
+    const WordKey key = key_of(word);
+    SeenWord& seen = place_of(key, word.size());
+    if (seen.is(key, word.size())) {
       if (seen.count > 0) tokens_.push_back(seen.first);
       for (size_t index = 1; index < seen.count; ++index) tokens_.push_back(tokens_[seen.position + index]);
       return;
@@ -114,7 +141,8 @@ class Encoder {
     append_tokens(word);
     seen.count = static_cast<uint8_t>(tokens_.size() - seen.position);
     seen.first = seen.count > 0 ? tokens_[seen.position] : no_token;
-    seen.size = static_cast<uint8_t>(word.copy(seen.text.data(), word.size()));
+    seen.key = key;
+    seen.size = static_cast<uint8_t>(word.size());
   }
 
   const TokenizerParts& parts_;

@@ -1,5 +1,7 @@
 #include "core/text/tokens/pre_tokenizer.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <string>
 
 #include "core/base/utf8.hpp"
@@ -61,13 +63,16 @@ void PreTokenizer::add_space_marks(MarkPieces prefixed) {
   steps_.emplace_back([prefixed](std::string_view piece, bool starts_text, const Visit& emit) {
     const bool wanted = prefixed == MarkPieces::always || (prefixed == MarkPieces::first && starts_text);
     std::string marked(wanted && !piece.starts_with(' ') && !piece.starts_with(space_mark) ? space_mark : "");
+    size_t size = marked.size();
+    marked.resize(size + piece.size() + (std::ranges::count(piece, ' ') + 1) * (space_mark.size() - 1));
+    char* out = marked.data();
     for (const char byte : piece) {
-      if (byte == ' ') {
-        marked += space_mark;
-      } else {
-        marked += byte;
-      }
+      // Writing the mark every time spares a branch that would be mispredicted once a word.
+      std::memcpy(out + size, space_mark.data(), space_mark.size());
+      out[size] = byte == ' ' ? space_mark[0] : byte;
+      size += byte == ' ' ? space_mark.size() : 1;
     }
+    marked.resize(size);
     emit(marked);
   });
 }

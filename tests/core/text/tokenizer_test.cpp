@@ -173,6 +173,14 @@ TEST(Encode, VeryLongWordsComeBackWhole) {
   }
 }
 
+TEST(Encode, WordsThatAreAlikeAtBothEndsAreKeptApart) {
+  const Tokenizer tokenizer = load(fixture("gpt-2"));
+  std::string text;
+  for (size_t length = 1; length < 40; ++length) text += repeated(repeated("t", length) + "\n", 2);
+  for (const char* middle : {"a", "b"}) text += format("theother{}theother\n", middle);
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode(text)), text);
+}
+
 TEST(StreamDecoder, EmitsOnlyWholeCharacters) {
   const Tokenizer tokenizer = load(fixture("sentencepiece"));
   const auto stream = [&](std::string_view bytes) {
