@@ -26,7 +26,7 @@ class EmbedCommand : public Command {
     if (tokens.size() > most) bad_input("the text has {} tokens, but the context holds {}", tokens.size(), most);
 
     const Workload workload{.context = std::max<uint32_t>(tokens.size(), 1)};
-    LoadedModel model = load_model(std::move(opened), backend_, global, workload);
+    LoadedModel model = load_model(std::move(opened), backend_, global, workload, 0, Task::embed);
     const std::vector<float> vector = embed(model, {tokens}).vectors.front();
     print_json(global.json ? result_json(model).set("tokens", tokens.size()).set("embedding", vector) : Json(vector));
     return 0;

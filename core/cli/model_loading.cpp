@@ -4,6 +4,7 @@
 #include "core/cli/backend_request.hpp"
 #include "core/cli/progress_bar.hpp"
 #include "core/cli/terminal.hpp"
+#include "core/runtime/embedding.hpp"
 
 namespace engine::cli {
 namespace {
@@ -29,7 +30,8 @@ LoadOptions load_options(const BackendFlags& flags, const GlobalFlags& global, W
 }  // namespace
 
 LoadedModel load_model(OpenModel model, const BackendFlags& flags, const GlobalFlags& global, Workload workload,
-                       size_t prompt_tokens) {
+                       size_t prompt_tokens, Task task) {
+  require_task(model.network, task);
   return {std::move(model), load_options(flags, global, workload, prompt_tokens)};
 }
 

@@ -8,8 +8,9 @@
 namespace engine::cli {
 
 /// Loads a model onto the device that the flags choose, with a progress bar. --context beats the workload's.
+/// A model for another task is bad input.
 LoadedModel load_model(OpenModel model, const BackendFlags& flags, const GlobalFlags& global, Workload workload = {},
-                       size_t prompt_tokens = 0);
+                       size_t prompt_tokens = 0, Task task = Task::generate);
 
 /// The same for several models, which share the devices' memory.
 std::vector<std::unique_ptr<LoadedModel>> load_models(std::vector<OpenModel> models, const BackendFlags& flags,

@@ -116,3 +116,48 @@ def test_a_device_with_no_narrow_cache_says_so(gpus):
 def test_a_split_model_samples_and_runs_ahead_like_a_whole_one(gpus):
     whole = gpus.json("run", "demo", *CONTINUE)["tokens"]
     assert gpus.json("run", "demo", *CONTINUE, "--device", "a:0,b:0")["tokens"] == whole
+
+
+def test_experts_leave_one_layer_at_a_time_and_before_any_layer_does(gpus):
+    model = FIXTURES / "qwen35_moe.gguf"
+    seen = []
+    limit = "1GiB"
+    while not seen or seen[-1][0] > 1:
+        use = placement(gpus, model, "--backend", "a", "--context", 64, "--memory-limit", limit)["a:0"]
+        seen.append((use["layers"], use["expert_layers"]))
+        limit = f"{size_of(use) - 1}B"
+    count = seen[0][0]
+    without_table = [(count, experts) for experts in range(count, -1, -1)]
+    assert list(dict.fromkeys(seen)) == without_table + [(kept, 0) for kept in range(count - 1, 0, -1)]
+
+
+def test_the_experts_can_be_placed_by_hand(gpus):
+    uses = placement(gpus, FIXTURES / "qwen3_moe.gguf", "--cpu-experts", 1, "--strict")
+    assert layers(uses) == {"a:0": 2, "cpu:0": 0} and layers(uses, "expert_layers") == {"a:0": 1, "cpu:0": 1}
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text", "gemma4", "gemma4_moe", "gpt_oss", "qwen35_moe"])
+def test_a_split_model_gives_the_same_result(gpus, family):
+    score = ("perplexity", FIXTURES / f"{family}.gguf", "-f", TEXT, "--context", 80, "--chunks", 2, "--batch", 2)
+    score += ("--step", 7, "--threads", 1)
+    whole = gpus.json(*score)
+    split = gpus.json(*score, "--device", "a:0,b:0")
+    assert len(split["placement"]) == 2 and split["logits_hash"] == whole["logits_hash"]
+
+    experts = ("--cpu-experts", 99) if whole["placement"][0]["expert_layers"] > 0 else ()
+    gpu_layers = "1,1" if whole["placement"][0]["layers"] > 2 else "0,1"
+    with_cpu = gpus.json(*score, "--device", "a:0,b:0", "--gpu-layers", gpu_layers, *experts, "--against-reference")
+    assert with_cpu["placement"][-1]["device"] == "cpu:0"
+    assert with_cpu["reference_perplexity"] == pytest.approx(whole["perplexity"]) and with_cpu["mean_kl"] < 0.005
+
+
+def test_an_encoder_can_be_split_too(gpus):
+    embed = ("embed", FIXTURES / "bert.gguf", "-p", "It was a long day.")
+    assert gpus.json(*embed, "--device", "a:0,b:0")["embedding"] == gpus.json(*embed)["embedding"]
+
+
+def test_an_8_bit_cache_is_smaller_and_nearly_as_good(installed):
+    score = ("perplexity", "demo", "-f", TEXT, "--context", 128, "--chunks", 2, "--threads", 1)
+    wide, narrow = (installed.json(*score, "--kv-cache", element) for element in ("f16", "q8"))
+    assert narrow["placement"][0]["cache_bytes"] < 0.6 * wide["placement"][0]["cache_bytes"]
+    assert narrow["perplexity"] == pytest.approx(wide["perplexity"], rel=0.01)

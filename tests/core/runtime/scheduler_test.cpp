@@ -309,23 +309,34 @@ struct SamplingReference : kit::ReferenceBackend {
   bool samples() const override { return true; }
 };
 
-TEST(Scheduler, OnTheReferenceOpsBatchedChunkedAndAheadEqualsAloneAndWhole) {
-  constexpr uint32_t context = 16;
-  const LanguageModel model = build_language_model(ModelFiles::open(source_folder() / "models/demo.gguf"));
-  kit::ReferenceBackend backend;
-  SamplingReference other_backend;
-  const Capacity whole = capacity_for(model, {.wanted_rows = context}, {.context = context});
-  const auto plain_executor = backend.load(model.graph, whole.limits, *model.weights);
-  Scheduler plain(*plain_executor, whole);
+TEST(Scheduler, OnTheReferenceOpsBatchedChunkedCachedAndAheadEqualsAloneAndWhole) {
+  constexpr uint32_t context = 100;
+  for (const char* family : {"qwen3", "gemma4", "gpt_oss", "qwen35_moe"}) {
+    SCOPED_TRACE(family);
+    const LanguageModel model =
+        build_language_model(ModelFiles::open(source_folder() / "tests/fixtures/models" / family));
+    kit::ReferenceBackend backend;
+    SamplingReference other_backend;
+    const Capacity whole = capacity_for(model, {.wanted_rows = context}, {.context = context});
+    const auto plain_executor = backend.load(model.graph, whole.limits, *model.weights);
+    Scheduler plain(*plain_executor, whole);
 
-  const Capacity tight = plain_capacity({{7, 3, 3}, context, 4}, 6, model.vocabulary_size);
-  const auto executor = other_backend.load(model.graph, tight.limits, *model.weights);
-  Scheduler scheduler(*executor, tight);
-  RandomSchedule(1).check(scheduler, 10, [&](Request request) {
-    request.tokens_per_step = context;
-    request.use_prefix_cache = false;
-    return run_alone(plain, request);
-  });
+    Capacity tight = whole;
+    tight.limits = {{17, 5, 3}, context, 4};
+    for (size_t pool = 0; pool < tight.windows.size(); ++pool) {
+      tight.state.pages[pool] = 2 * least_pages(tight.windows[pool], tight.limits);
+    }
+    tight.state.slots *= 3;
+    const auto executor = other_backend.load(model.graph, tight.limits, *model.weights);
+    Scheduler scheduler(*executor, tight);
+    RandomSchedule schedule(1);
+    schedule.check(scheduler, 16, [&](Request request) {
+      request.tokens_per_step = context;
+      request.use_prefix_cache = false;
+      return run_alone(plain, request);
+    });
+    EXPECT_GT(schedule.reused_tokens(), 30U);
+  }
 }
 
 TEST(Scheduler, PrefillSharesAStepWithDecode) {
