@@ -1,11 +1,14 @@
 find_package(CLI11 REQUIRED)
 
-set(modules base os formats text models backends config runtime conformance hub server)
+set(modules base json grammar chat os formats text models backends config runtime conformance hub server)
 list(TRANSFORM modules REPLACE ".+" "$<TARGET_NAME_IF_EXISTS:engine_\\0>")
 
 # Commands register themselves, so they are linked as objects: a linker would drop them from an archive.
 file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_command.cpp)
 engine_add_module(cli PUBLIC ${modules} EXCLUDE main.cpp parser.cpp ${commands})
+if(NOT ENGINE_SERVER)
+  list(REMOVE_ITEM commands serve_command.cpp)
+endif()
 
 add_library(engine_commands OBJECT ${commands})
 target_link_libraries(engine_commands PUBLIC engine_cli)

@@ -50,15 +50,72 @@ std::string closing_line(const LoadedModel& model, const Completion& completion)
                 at_speed(completion.decode_tokens_per_second), ending);
 }
 
+struct Answer {
+  Completion completion;
+  std::string reasoning = {};
+};
+
+Answer generate_plainly(LoadedModel& model, const GenerationRequest& request, bool shows) {
+  return {generate(model.scheduler(), model.tokenizer(), request, [&](std::string_view text) {
+    if (shows && !text.empty()) print_untrusted(text);
+    return !os::take_interrupt();
+  })};
+}
+
+Answer generate_with_reasoning(LoadedModel& model, GenerationRequest request, chat::OutputParser parser, bool shows) {
+  request.stop_strings.clear();  // they apply to the answer alone, so they are the parser's
+  Generation generation(model.scheduler(), model.tokenizer(), std::move(request));
+  std::string reasoning;
+  std::string text;
+  bool stopped = false;
+  const bool shows_reasoning = shows && log::enabled(log::Level::info);
+  const auto take = [&](const chat::Output& output) {
+    const std::string thought = text_of(output, chat::Piece::Kind::reasoning);
+    const std::string said = text_of(output, chat::Piece::Kind::answer);
+    reasoning += thought;
+    const char* gap = !reasoning.empty() && text.empty() && !said.empty() ? "\n\n" : "";
+    if (shows_reasoning && !thought.empty())
+      std::fputs(Palette(os::Stream::error).dim(printable(thought)).c_str(), stderr);
+    if (shows_reasoning) std::fputs(gap, stderr);
+    if (shows && !said.empty()) print_untrusted(said);
+    text += said;
+    stopped = output.finish.has_value();
+  };
+  while (!generation.finished()) {
+    for (const Event& event : model.scheduler().advance()) {
+      generation.accept(event);
+      if (!model.tokenizer().is_end(event.token)) take(parser.push(event.token));
+    }
+    if (stopped || os::take_interrupt()) generation.cancel();
+  }
+  Completion completion = generation.completion();
+  if (stopped) {
+    completion.finish_reason = FinishReason::stop;
+  } else {
+    take(parser.finish(chat::Finish::end));
+  }
+  completion.text = std::move(text);
+  return {std::move(completion), std::move(reasoning)};
+}
+
 }  // namespace
 
-Completion print_answer(LoadedModel& model, const GenerationRequest& request, bool as_json) {
-  Completion completion = generate(model.scheduler(), model.tokenizer(), request, [&](std::string_view text) {
-    if (!as_json && !text.empty()) print_untrusted(text);
-    return !os::take_interrupt();
-  });
+Completion print_answer(LoadedModel& model, const chat::PreparedRequest& prepared, bool as_json) {
+  const std::shared_ptr<grammar::Matcher> matcher = prepared.make_matcher();
+  GenerationRequest request{.prompt = prepared.prompt,
+                            .max_tokens = prepared.max_tokens,
+                            .sampling = prepared.sampling,
+                            .stop_strings = prepared.shape->stop_strings,
+                            .starts_text = !prepared.shape->continues_text};
+  request.filter = matcher;
+  const auto [completion, reasoning] =
+      prepared.shape->format.has_reasoning()
+          ? generate_with_reasoning(model, request, chat::OutputParser(prepared.shape), !as_json)
+          : generate_plainly(model, request, !as_json);
+  if (matcher && completion.finish_reason == FinishReason::stop) matcher->require_complete();
   if (as_json) {
-    print_json(completion_json(model, request.sampling, completion));
+    print_json(completion_json(model, request.sampling, completion)
+                   .set("reasoning", reasoning.empty() ? Json() : Json(reasoning)));
   } else if (!completion.text.ends_with('\n')) {
     print("\n");
   }

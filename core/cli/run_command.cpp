@@ -4,11 +4,11 @@
 #include "core/cli/answer.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
+#include "core/cli/sampling_settings.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/cli/text_input.hpp"
 #include "core/os/interrupt.hpp"
 #include "core/os/line_reader.hpp"
-#include "core/runtime/conversation.hpp"
 
 namespace engine::cli {
 namespace {
@@ -45,6 +45,9 @@ class RunCommand : public Command {
     flags.add("--system", system_, "The system message").excludes("--raw");
     flags.add("-n,--max-tokens", max_tokens_, "The most tokens to generate").range(1);
     flags.add("--stop", stop_strings_, "End the answer before this text; may be repeated");
+    flags.add("--json-schema", schema_source_, "Answer with JSON that meets the schema in this file, or this schema")
+        .value_name("FILE")
+        .excludes("--stop");
     flags.add("--temperature", sampling_.temperature, "0 always takes the likeliest token");
     flags.add("--top-k", sampling_.top_k, "Draw from the N likeliest tokens; 0 for all");
     flags.add("--top-p", sampling_.top_p, "Draw from the likeliest tokens that make up this probability");
@@ -60,14 +63,14 @@ class RunCommand : public Command {
     check_flags(global);
     const std::optional<std::string> text = text_.read_with_piped_input();
     OpenModel opened = OpenModel::open(resolve_model(model_, global));
-    start_conversation(opened.tokenizer);
+    start_conversation(opened);
     if (text) {
-      const GenerationRequest request = request_for(*text, opened.network, opened.tokenizer);
+      const chat::PreparedRequest request = request_for(*text);
       LoadedModel model = load_model(std::move(opened), backend_, global, {}, request.prompt.size());
       print_answer(model, request, global.json);
     } else {
       LoadedModel model = load_model(std::move(opened), backend_, global);
-      chat(model, global);
+      converse(model, global);
     }
     return 0;
   }
@@ -75,43 +78,40 @@ class RunCommand : public Command {
  private:
   // Before anything is downloaded or loaded.
   void check_flags(const GlobalFlags& global) {
-    const config::Sampling& configured = global.settings.sampling;
-    const auto fill = [](auto& flag, const auto& setting) { flag = flag ? flag : setting; };
-    fill(sampling_.temperature, configured.temperature);
-    fill(sampling_.top_k, configured.top_k);
-    fill(sampling_.top_p, configured.top_p);
-    fill(sampling_.min_p, configured.min_p);
-    fill(sampling_.repetition_penalty, configured.repetition_penalty);
-    fill(sampling_.frequency_penalty, configured.frequency_penalty);
-    fill(sampling_.presence_penalty, configured.presence_penalty);
+    chat::fill_gaps(sampling_, configured_sampling(global.settings.sampling));
     resolve_sampling(sampling_, {});
     check_stop_strings(stop_strings_);
     if (system_) utf8::require_valid(*system_, "the text of --system");
+    if (!schema_source_) return;
+    const bool is_inline = chat::trimmed(*schema_source_).starts_with('{');
+    schema_ = JsonValue::parse(is_inline ? *schema_source_ : read_text_file(*schema_source_), "the schema");
+    if (!schema_) schema_.reject("must be an object");
   }
 
-  void start_conversation(const Tokenizer& tokenizer) {
-    if (raw_) return;
-    if (!tokenizer.chat_template().empty()) {
-      conversation_.emplace(tokenizer, system_);
-    } else if (system_) {
-      bad_input("this model has no chat template, so it takes no --system message; use --raw");
+  void start_conversation(const OpenModel& model) {
+    preparer_.emplace(model.tokenizer, model.network);
+    if (system_) messages_.push_back({chat::Role::system, *system_});
+    if (raw_ || !model.tokenizer.chat_template().empty()) return;
+    if (system_) bad_input("this model has no chat template, so it takes no --system message; use --raw");
+    log::warning("this model has no chat template, so it continues the text as with --raw");
+    raw_ = true;
+  }
+
+  chat::PreparedRequest request_for(const std::string& text) const {
+    chat::Request request{
+        .schema = schema_, .max_tokens = max_tokens_, .sampling = sampling_, .stop_strings = stop_strings_};
+    if (raw_) {
+      request.text = text;
     } else {
-      log::warning("this model has no chat template, so it continues the text as with --raw");
+      request.messages = messages_;
+      request.messages.push_back({chat::Role::user, text});
     }
+    chat::PreparedRequest prepared = preparer_->prepare(request);
+    if (raw_ ? prepared.prompt.empty() : text.empty()) bad_input("the prompt is empty; use -p TEXT or -f FILE");
+    return prepared;
   }
 
-  GenerationRequest request_for(const std::string& text, const LanguageModel& network,
-                                const Tokenizer& tokenizer) const {
-    std::vector<Token> prompt = conversation_ ? conversation_->prompt_for(text) : tokenizer.encode(text);
-    if (conversation_ ? text.empty() : prompt.empty()) bad_input("the prompt is empty; use -p TEXT or -f FILE");
-    return {.prompt = std::move(prompt),
-            .max_tokens = max_tokens_,
-            .sampling = resolve_sampling(sampling_, network.sampling),
-            .stop_strings = stop_strings_,
-            .starts_text = conversation_ || text.empty()};
-  }
-
-  void chat(LoadedModel& model, const GlobalFlags& global) {
+  void converse(LoadedModel& model, const GlobalFlags& global) {
     log::info("{}, with a context of {} tokens", describe_model(model), model.context());
     log::info("Ctrl-C stops an answer, /clear starts afresh, Ctrl-D or /exit leaves.");
     const os::InterruptCatcher catcher;
@@ -119,18 +119,19 @@ class RunCommand : public Command {
     for (auto message = read_message(reader); message && *message != "/exit"; message = read_message(reader)) {
       if (*message != "/clear") {
         take_turn(model, *message, global);
-      } else if (conversation_) {
-        conversation_->clear();
+      } else {
+        messages_.resize(system_ ? 1 : 0);
       }
     }
   }
 
   void take_turn(LoadedModel& model, const std::string& message, const GlobalFlags& global) {
     try {
-      const Completion answer =
-          print_answer(model, request_for(message, model.network(), model.tokenizer()), global.json);
+      const Completion answer = print_answer(model, request_for(message), global.json);
       const bool withdrawn = answer.finish_reason == FinishReason::cancelled && answer.text.empty();
-      if (conversation_ && !withdrawn) conversation_->add_turn(message, answer.text);
+      if (raw_ || withdrawn) return;
+      messages_.push_back({chat::Role::user, message});
+      messages_.push_back({chat::Role::assistant, answer.text});
     } catch (const Error& error) {
       if (error.fault() != Fault::input) throw;
       log::write(log::Level::error, format("{}. This message was left out; /clear starts afresh.", error.what()));
@@ -143,10 +144,13 @@ class RunCommand : public Command {
   std::optional<std::string> system_;
   std::optional<uint32_t> max_tokens_;
   std::vector<std::string> stop_strings_;
+  std::optional<std::string> schema_source_;
   SamplingChoices sampling_;
   BackendFlags backend_;
 
-  std::optional<Conversation> conversation_;  // none when text is continued
+  JsonValue schema_;
+  std::optional<chat::Preparer> preparer_;
+  std::vector<chat::Message> messages_;
 };
 
 const Registration<RunCommand> registration("run", "Answer a prompt, or chat");

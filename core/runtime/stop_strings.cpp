@@ -31,12 +31,12 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 }
 
 std::string StopStrings::push(std::string_view piece) {
-  if (matched_) return {};
+  if (matched()) return {};
   for (const char byte : piece) {
     held_ += byte;
     const auto stop = std::ranges::find_if(stops_, [&](const std::string& text) { return held_.ends_with(text); });
     if (stop == stops_.end()) continue;
-    matched_ = true;
+    match_ = *stop;
     held_.resize(held_.size() - stop->size());
     return finish();
   }

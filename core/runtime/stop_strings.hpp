@@ -21,12 +21,14 @@ class StopStrings {
   /// What was held back, once no more will come.
   std::string finish();
 
-  bool matched() const { return matched_; }
+  bool matched() const { return !match_.empty(); }
+  /// The one that cut the text.
+  const std::string& match() const { return match_; }
 
  private:
   std::vector<std::string> stops_;
   std::string held_;
-  bool matched_ = false;
+  std::string match_;
 };
 
 }  // namespace engine

@@ -1,0 +1,139 @@
+#include "core/chat/preparer.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/error.hpp"
+#include "core/chat/output_grammar.hpp"
+#include "core/chat/template_context.hpp"
+
+namespace engine::chat {
+namespace {
+
+constexpr size_t max_tools = 512;
+constexpr size_t max_name_bytes = 128;
+
+void check_tools(const Request& request) {
+  if (request.tools.size() > max_tools) bad_input("there are over {} tools", max_tools);
+  std::set<std::string_view> names;
+  for (const Tool& tool : request.tools) {
+    const auto is_allowed = [](uint8_t byte) {
+      return std::isalnum(byte) != 0 || byte == '_' || byte == '-' || byte == '.';
+    };
+    if (tool.name.empty() || tool.name.size() > max_name_bytes || !std::ranges::all_of(tool.name, is_allowed)) {
+      bad_input("a tool's name must be 1 to {} letters, digits, _, - or ., unlike '{:.140}'", max_name_bytes,
+                tool.name);
+    }
+    if (!names.insert(tool.name).second) bad_input("two tools are named {}", tool.name);
+    if (tool.parameters && !tool.parameters.is(JsonValue::Kind::object)) tool.parameters.reject("must be an object");
+  }
+  for (const std::string& name : request.tool_choice.names) {
+    if (!names.contains(name)) bad_input("tool_choice names '{:.140}', which is not among the tools", name);
+  }
+  if (request.tool_choice.mode == ToolChoice::Mode::required && names.empty()) {
+    bad_input("tool_choice requires a call, but there are no tools");
+  }
+}
+
+std::vector<Tool> callable_tools(const Request& request) {
+  const ToolChoice& choice = request.tool_choice;
+  std::vector<Tool> tools = request.tools;
+  std::erase_if(tools, [&](const Tool& tool) {
+    return choice.mode == ToolChoice::Mode::none ||
+           (!choice.names.empty() && std::ranges::count(choice.names, tool.name) == 0);
+  });
+  return tools;
+}
+
+void begin_answer(Prompt& prompt, const OutputShape& shape, const std::string& text) {
+  if (shape.opening == Opening::in_reasoning) prompt.text += "\n" + spelled_out(shape.format.reasoning_end) + "\n\n";
+  if (shape.format.is_harmony()) prompt.text += "<|channel|>final<|message|>";
+  prompt.content_spans.push_back({prompt.text.size(), prompt.text.size() + text.size()});
+  prompt.text += text;
+}
+
+}  // namespace
+
+std::shared_ptr<grammar::Matcher> PreparedRequest::make_matcher() const {
+  return grammar ? std::make_shared<grammar::Matcher>(grammar, trie) : nullptr;
+}
+
+Preparer::Preparer(Tokenizer tokenizer, const LanguageModel& network)
+    : tokenizer_(std::move(tokenizer)),
+      vocabulary_size_(network.vocabulary_size),
+      sampling_(network.sampling),
+      plain_{tokenizer_.chat_template(), Format::detect(tokenizer_, tokenizer_.chat_template())},
+      with_tools_(plain_) {
+  if (const std::string_view source = tokenizer_.chat_template("tool_use"); !source.empty()) {
+    with_tools_ = {source, Format::detect(tokenizer_, source)};
+  }
+}
+
+Prompt Preparer::render(const Layout& layout, const Request& request) const {
+  if (layout.source.empty()) bad_input("this model has no chat template, so it can only continue a text");
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!layout.chat_template) {
+      layout.chat_template.emplace(layout.source, std::string(tokenizer_.bos_text()),
+                                   std::string(tokenizer_.eos_text()));
+    }
+  }
+  return layout.chat_template->render_json(template_context(request, layout.format));
+}
+
+PreparedRequest Preparer::lay_out(const Request& request) const {
+  check_tools(request);
+  auto shape = std::make_shared<OutputShape>(OutputShape{.format = {tokenizer_},
+                                                         .tools = callable_tools(request),
+                                                         .parallel_calls = request.tool_choice.parallel,
+                                                         .answer_is_json = static_cast<bool>(request.schema),
+                                                         .stop_strings = request.stop_strings});
+  if (request.text || !request.tokens.empty()) {
+    shape->continues_text = request.text != "";
+    return {request.text ? tokenizer_.encode(*request.text) : request.tokens, shape};
+  }
+
+  if (request.messages.empty()) bad_input("there is no message to answer");
+  const Layout& layout = shape->tools.empty() ? plain_ : with_tools_;
+  shape->format = layout.format;
+  Prompt prompt = render(layout, request);
+  if (!shape->tools.empty() && layout.format.tools == ToolSyntax::none) {
+    bad_input("this model's chat template has no known format for tool calls; send the request without tools");
+  }
+  const size_t content_end = prompt.content_spans.empty() ? 0 : prompt.content_spans.back().end;
+  shape->opening = opening_after(layout.format, std::string_view(prompt.text).substr(content_end));
+  if (request.continues_last_message) {
+    const Message& last = request.messages.back();
+    if (last.role != Role::assistant || !last.calls.empty()) bad_input("only an assistant's text can be continued");
+    begin_answer(prompt, *shape, last.content);
+    shape->continues_text = true;
+  }
+  return {tokenizer_.encode(prompt.text, {.add_special = false, .literal_spans = prompt.content_spans}), shape};
+}
+
+PreparedRequest Preparer::prepare(const Request& request) const {
+  check_stop_strings(request.stop_strings);
+  PreparedRequest prepared = lay_out(request);
+  prepared.choices = request.choices;
+  prepared.max_tokens = request.max_tokens;
+  prepared.sampling = resolve_sampling(request.sampling, sampling_);
+  prepared.logprobs = request.logprobs;
+  prepared.ignores_end_tokens = request.ignores_end_tokens;
+
+  const auto require_known = [&](Token token, const char* place) {
+    if (static_cast<uint32_t>(token) < vocabulary_size_) return;
+    bad_input("{} has token {}, but the model has only {} tokens", place, token, vocabulary_size_);
+  };
+  for (const Token token : prepared.prompt) require_known(token, "the prompt");
+  for (const auto& [token, bias] : prepared.sampling.logit_bias) require_known(token, "the logit bias");
+
+  prepared.grammar = output_grammar(*prepared.shape, request);
+  if (!prepared.grammar) return prepared;
+  if (tokenizer_.end_tokens().empty()) bad_input("this model has no end token, so its output cannot be constrained");
+  const std::scoped_lock lock(mutex_);
+  if (!trie_) trie_ = std::make_shared<grammar::TokenTrie>(tokenizer_, vocabulary_size_);
+  prepared.trie = trie_;
+  return prepared;
+}
+
+}  // namespace engine::chat

@@ -1,0 +1,150 @@
+#include "core/chat/template_context.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <map>
+#include <utility>
+
+#include "core/base/error.hpp"
+
+namespace engine::chat {
+namespace {
+
+using Kind = JsonValue::Kind;
+
+// Unlike messages, variables are not marked as content, so they must be unable to spell a special token.
+void require_plain_word(std::string_view text, std::string_view name) {
+  const auto is_plain = [](char byte) {
+    return std::isalnum(static_cast<uint8_t>(byte)) != 0 || byte == ' ' || byte == '_' || byte == '-';
+  };
+  if (!std::ranges::all_of(text, is_plain)) bad_input("{} may hold only letters, digits, spaces, _ and -", name);
+}
+
+void add_variables(Json& context, const Request& request) {
+  if (request.thinking) context.set("enable_thinking", *request.thinking);
+  if (request.reasoning_effort) {
+    require_plain_word(*request.reasoning_effort, "the reasoning effort");
+    context.set("reasoning_effort", *request.reasoning_effort);
+  }
+  constexpr std::array reserved = {"messages", "tools", "documents", "add_generation_prompt", "bos_token", "eos_token"};
+  for (const JsonValue& variable : request.template_variables.members()) {
+    if (std::ranges::count(reserved, variable.key()) > 0) variable.reject("cannot be set");
+    if (variable.is(Kind::array) || variable.is(Kind::object)) variable.reject("must be a boolean, a number or a word");
+    if (variable.is(Kind::string)) require_plain_word(variable.string(), variable.path());
+    context.set(variable.key(), variable.json());
+  }
+}
+
+void append_paragraph(std::string& text, const std::string& more) {
+  text += (text.empty() || more.empty() ? "" : "\n\n") + more;
+}
+
+// Many templates take a system message only first, and the other roles only by turns.
+std::vector<Message> by_turns(std::span<const Message> messages) {
+  std::vector<Message> turns;
+  for (Message message : messages) {
+    if (message.role == Role::system && !turns.empty() && turns.back().role != Role::system) message.role = Role::user;
+    if (turns.empty() || turns.back().role != message.role || message.role == Role::tool) {
+      turns.push_back(std::move(message));
+      continue;
+    }
+    append_paragraph(turns.back().content, message.content);
+    append_paragraph(turns.back().reasoning, message.reasoning);
+    turns.back().calls.insert(turns.back().calls.end(), message.calls.begin(), message.calls.end());
+  }
+  return turns;
+}
+
+// Several calls in one message become a message for each, followed by its result.
+std::vector<Message> with_single_calls(std::vector<Message> messages) {
+  std::vector<Message> result;
+  for (auto next = messages.begin(); next != messages.end();) {
+    Message message = std::move(*next++);
+    if (message.calls.size() < 2) {
+      result.push_back(std::move(message));
+      continue;
+    }
+    std::multimap<std::string, Message> results;
+    for (; next != messages.end() && next->role == Role::tool; ++next) results.emplace(next->call_id, *next);
+    for (const ToolCall& call : std::exchange(message.calls, {})) {
+      result.push_back(std::exchange(message, {Role::assistant}));
+      result.back().calls = {call};
+      if (auto answer = results.extract(call.id)) result.push_back(std::move(answer.mapped()));
+    }
+    for (auto& [id, unmatched] : results) result.push_back(std::move(unmatched));
+  }
+  return result;
+}
+
+class MessageWriter {
+ public:
+  explicit MessageWriter(const Format& format) : format_(format) {}
+
+  Json write(const Message& message) {
+    constexpr std::array roles = {"system", "user", "assistant", "tool"};
+    Json json = Json::object().set("role", roles[static_cast<size_t>(message.role)]).set("content", message.content);
+    if (!message.reasoning.empty() && !format_.is_harmony()) json.set("reasoning_content", message.reasoning);
+    if (!message.reasoning.empty() && format_.is_harmony() && message.content.empty()) {
+      json.set("thinking", message.reasoning);
+    }
+    if (message.role == Role::tool) {
+      json.set("tool_call_id", id_for(message.call_id));
+      if (const auto name = names_.find(message.call_id); name != names_.end()) json.set("name", name->second);
+    }
+    if (message.calls.empty()) return json;
+    Json calls = Json::array();
+    for (const ToolCall& call : message.calls) {
+      names_[call.id] = call.name;
+      const JsonValue arguments =
+          JsonValue::parse(call.arguments, format("the argument text of a call of {}", call.name));
+      if (!arguments.is(Kind::object)) arguments.reject("must be a JSON object");
+      const Json function = Json::object().set("name", call.name).set("arguments", arguments.json());
+      calls.add(Json::object().set("id", id_for(call.id)).set("type", "function").set("function", function));
+    }
+    return json.set("tool_calls", calls);
+  }
+
+ private:
+  // Mistral's templates take only nine letters or digits. Numbering by first use keeps a prompt's prefix the same.
+  std::string id_for(const std::string& id) {
+    if (format_.tools != ToolSyntax::mistral_list && format_.tools != ToolSyntax::mistral_named) return id;
+    return format("call{:05}", numbers_.try_emplace(id, numbers_.size()).first->second);
+  }
+
+  const Format& format_;
+  std::map<std::string, std::string> names_;
+  std::map<std::string, size_t> numbers_;
+};
+
+Json tool_json(const Tool& tool) {
+  const Json parameters =
+      tool.parameters ? tool.parameters.json() : Json::object().set("type", "object").set("properties", Json::object());
+  return Json::object()
+      .set("type", "function")
+      .set("function",
+           Json::object().set("name", tool.name).set("description", tool.description).set("parameters", parameters));
+}
+
+}  // namespace
+
+std::string template_context(const Request& request, const Format& format) {
+  std::vector<Message> messages =
+      by_turns(std::span(request.messages).first(request.messages.size() - (request.continues_last_message ? 1 : 0)));
+  if (messages.empty()) bad_input("there is no message to answer");
+  if (format.one_call_a_turn()) messages = with_single_calls(std::move(messages));
+
+  MessageWriter writer(format);
+  Json list = Json::array();
+  for (const Message& message : messages) list.add(writer.write(message));
+  Json context = Json::object().set("messages", list).set("add_generation_prompt", true);
+  if (!request.tools.empty() && request.tool_choice.mode != ToolChoice::Mode::none) {
+    Json tools = Json::array();
+    for (const Tool& tool : request.tools) tools.add(tool_json(tool));
+    context.set("tools", tools);
+  }
+  add_variables(context, request);
+  return context.text();
+}
+
+}  // namespace engine::chat

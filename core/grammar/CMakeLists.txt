@@ -1,0 +1,1 @@
+engine_add_module(grammar PUBLIC engine_json engine_text)

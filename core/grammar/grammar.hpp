@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace engine::grammar {
+
+using Rule = uint32_t;
+
+inline constexpr uint32_t unbounded = std::numeric_limits<uint32_t>::max();
+
+/// A context-free grammar over bytes, built from the leaves up. No rule may reach itself without reading a byte.
+class Grammar {
+ public:
+  enum class Kind : uint8_t { text, range, sequence, choice, repeat };
+
+  struct Node {
+    Kind kind = Kind::choice;
+    std::vector<Rule> children = {};
+    uint32_t lowest = 0;  ///< byte of a range, or count of a repeat
+    uint32_t highest = 0;
+    std::string text = {};
+    bool productive = false;  ///< some text matches it
+  };
+
+  Rule text(std::string_view bytes);
+  Rule range(uint8_t lowest, uint8_t highest);
+  Rule sequence(std::vector<Rule> parts);
+  Rule choice(std::vector<Rule> alternatives);
+  Rule repeat(Rule body, uint32_t least = 0, uint32_t most = unbounded);
+  Rule optional(Rule body) { return repeat(body, 0, 1); }
+  Rule empty() { return sequence({}); }
+  /// Any one of the texts, with common beginnings shared.
+  Rule one_of(std::vector<std::string> texts);
+
+  /// For recursion: a rule that matches nothing until it is defined.
+  Rule declare() { return choice({}); }
+  void define(Rule declared, Rule body) { nodes_[declared].children = {body}; }
+
+  /// Ends the building. Returns whether any text matches the rule.
+  bool start_with(Rule rule);
+
+  Rule start() const { return start_; }
+  const Node& operator[](Rule rule) const { return nodes_[rule]; }
+
+ private:
+  Rule add(Node node);
+  Rule share_beginnings(const std::vector<std::string>& sorted, size_t begin, size_t end, size_t offset, size_t depth);
+
+  std::vector<Node> nodes_;
+  Rule start_ = 0;
+};
+
+}  // namespace engine::grammar
