@@ -272,7 +272,7 @@ def pad(file: BinaryIO) -> None:
 def write(file: BinaryIO, name: str, model: Model) -> None:
     sizes = {"block_count": model.layers, "embedding_length": model.width, "context_length": 131072}
     settings = sizes | {"attention.layer_norm_rms_epsilon": 1e-6} | model.settings
-    metadata = {"general.architecture": model.architecture, "general.name": f"synthetic {name}"}
+    metadata: dict[str, Any] = {"general.architecture": model.architecture, "general.name": f"synthetic {name}"}
     metadata |= {f"{model.architecture}.{key}": value for key, value in settings.items()} | tokenizer(model.vocabulary)
     file.write(struct.pack("<4sIQQ", b"GGUF", 3, len(model.tensors), len(metadata)))
     for key, value in metadata.items():

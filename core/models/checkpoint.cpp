@@ -100,13 +100,12 @@ int64_t Checkpoint::length_of(const TensorName& name) const {
   return tensor.shape.size() < 2 ? 1 : tensor.shape.front();
 }
 
-const StoredTensor& Checkpoint::claim(const StoredTensor& tensor, const Shape& shape) {
+void Checkpoint::claim(const StoredTensor& tensor, const Shape& shape) {
   if (squeezed(tensor.shape) != squeezed(shape)) {
     bad_input("{}: tensor {} has shape {}, but the configuration calls for {}", files_.path().string(), tensor.name,
               describe(tensor.shape), describe(shape));
   }
   used_.insert(&tensor);
-  return tensor;
 }
 
 Source Checkpoint::take_mxfp4(const StoredTensor& quants, const Shape& shape) {
@@ -119,7 +118,8 @@ Source Checkpoint::take_mxfp4(const StoredTensor& quants, const Shape& shape) {
   blocks.back() /= 32;
   claim(exponents, blocks);
   blocks.push_back(16);
-  return from_mxfp4(claim(quants, blocks).bytes, exponents.bytes, shape.back());
+  claim(quants, blocks);
+  return from_mxfp4(quants.bytes, exponents.bytes, shape.back());
 }
 
 Source Checkpoint::take_stored(const Found& found, Shape shape) {

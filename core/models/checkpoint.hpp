@@ -57,7 +57,7 @@ class Checkpoint {
   Found find(const TensorName& name, int64_t expert = 0) const;
   const StoredTensor* find_spelling(const std::string& module, std::string_view part) const;
   const StoredTensor& present(const Found& found) const;
-  const StoredTensor& claim(const StoredTensor& tensor, const Shape& shape);
+  void claim(const StoredTensor& tensor, const Shape& shape);
   Source take_stored(const Found& found, Shape shape);
   Source take_mxfp4(const StoredTensor& quants, const Shape& shape);
 

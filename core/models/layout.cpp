@@ -5,9 +5,9 @@ namespace {
 
 constexpr std::string_view decoder_prefixes[] = {"model.", "model.language_model.", "language_model.model.",
                                                  "language_model."};
-constexpr std::string_view decoder_unused[] = {".rotary_emb.inv_freq", "audio_tower.", "embed_audio.",
-                                               "embed_vision.",        "mtp.",         "multi_modal_projector.",
-                                               "vision_tower.",        "visual."};
+constexpr std::string_view decoder_unused[] = {".rotary_emb.inv_freq", "audio_tower.",  "embed_audio.",
+                                               "embed_vision.",        "mtp.",          "multi_modal_projector.",
+                                               "vision_embedder.",     "vision_tower.", "visual."};
 
 constexpr ModuleName llama_modules[] = {
     {"token_embd", "embed_tokens"},

@@ -50,7 +50,8 @@ std::vector<float> floats_of(const LanguageModel& model, std::string_view name) 
 TEST(Loading, RefusesWhatItCannotRunAndNamesTheCause) {
   const std::pair<Edit, std::string> cases[] = {
       {with_settings("qwen3", R"("model_type": "mamba")"),
-       "'mamba', an architecture that is not supported. Supported: bert, gemma3, gemma4, gpt2, gpt_oss, llama, "
+       "'mamba', an architecture that is not supported. Supported: bert, gemma3, gemma4, gemma4_unified, gpt2, "
+       "gpt_oss, llama, "
        "mistral, qwen2, qwen3, qwen3_moe, qwen3_5, qwen3_5_moe."},
       {{"qwen3.gguf", "qwen3", "mamba"},
        "Supported: bert, gemma3, gemma4, gpt2, gpt-oss, llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe."},
