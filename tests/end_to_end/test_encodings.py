@@ -75,7 +75,11 @@ def test_an_unsupported_type_is_refused_with_the_supported_ones(score, rewritten
 
 @pytest.mark.parametrize(
     ("kind", "words", "share", "drift"),
-    [("q8_0", "15 to q8_0", 0.55, 0.01), ("q6_k", "15 to q6_k", 0.43, 0.01), ("q4_k", "14 to q4_k, 1 to q6_k", 0.33, 0.04)],
+    [
+        ("q8_0", "15 to q8_0", 0.55, 0.01),
+        ("q6_k", "15 to q6_k", 0.43, 0.01),
+        ("q4_k", "14 to q4_k, 1 to q6_k", 0.33, 0.04),
+    ],
 )
 def test_quantising_saves_memory_and_keeps_the_perplexity(score, backend, kind, words, share, drift):
     plain, quantised = score("demo", backend=backend), score("demo", "--quantize", kind, backend=backend)

@@ -9,7 +9,20 @@ import gguf
 import numpy as np
 
 NAMES = ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
-NAMES += ["q2_k", "q3_k", "iq4_nl", "iq4_xs", "iq3_s", "mxfp4", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s"]
+NAMES += [
+    "q2_k",
+    "q3_k",
+    "iq4_nl",
+    "iq4_xs",
+    "iq3_s",
+    "mxfp4",
+    "iq3_xxs",
+    "iq2_s",
+    "iq2_xs",
+    "iq2_xxs",
+    "iq1_m",
+    "iq1_s",
+]
 NAMES += ["tq2_0", "tq1_0", "q2_0", "q1_0", "nvfp4", "f8_e4m3"]
 WEIGHTS = 512
 
