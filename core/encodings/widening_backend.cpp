@@ -49,7 +49,7 @@ std::vector<Choice> choices_for(const kit::Model& model, const std::vector<uint3
     for (Choice& choice : choices) choice.bytes += bytes_in(constant, choice.encodings[constant.encoding]);
   }
   choices.erase(choices.begin());  // it changes nothing
-  std::ranges::stable_sort(choices, {}, &Choice::bytes);
+  std::ranges::sort(choices, {}, &Choice::bytes);
   return choices;
 }
 

@@ -100,8 +100,8 @@ class Encoder {
   template <typename Number>
   static WordKey key_from_ends(std::string_view word) {
     std::array<Number, 2> ends;
-    std::memcpy(&ends[0], word.data(), sizeof(Number));
-    std::memcpy(&ends[1], word.data() + word.size() - sizeof(Number), sizeof(Number));
+    std::memcpy(&ends[0], &word[0], sizeof(Number));
+    std::memcpy(&ends[1], &word[word.size() - sizeof(Number)], sizeof(Number));
     return {ends[0], ends[1]};
   }
 

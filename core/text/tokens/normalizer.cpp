@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <span>
 
 #include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
@@ -12,6 +14,14 @@ namespace engine {
 namespace {
 
 int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+/// By class, and within one in the order given.
+void sort_marks(std::span<int32_t> marks) {
+  if (std::ranges::is_sorted(marks, {}, combining_class)) return;
+  std::multimap<int, int32_t> sorted;
+  for (const int32_t mark : marks) sorted.emplace(combining_class(mark), mark);
+  std::ranges::transform(sorted, marks.begin(), [](const auto& entry) { return entry.second; });
+}
 
 /// utf8proc_map does the same, but sorts marks in quadratic time.
 void append_normalized(std::string& result, std::string_view text, UnicodeForm form) {
@@ -28,7 +38,7 @@ void append_normalized(std::string& result, std::string_view text, UnicodeForm f
   for (auto marks = codes.begin(); marks != codes.end();) {
     marks = std::find_if(marks, codes.end(), combining_class);
     const auto end = std::find_if_not(marks, codes.end(), combining_class);
-    std::stable_sort(marks, end, [](int32_t a, int32_t b) { return combining_class(a) < combining_class(b); });
+    sort_marks({marks, end});
     marks = end;
   }
   if (form == UnicodeForm::nfc || form == UnicodeForm::nfkc) {
@@ -54,7 +64,8 @@ std::string to_unicode_form(std::string_view text, UnicodeForm form) {
   return result;
 }
 
-using AsciiTable = std::array<int16_t, 128>;
+constexpr int32_t ascii_size = 128;
+using AsciiTable = std::array<int16_t, ascii_size>;
 constexpr int16_t dropped = -1;
 
 /// Rewrites each character: those of ASCII by a table, and the others by `append`.
@@ -89,7 +100,7 @@ bool is_ideograph(int32_t code) {
 
 std::string clean_and_space(std::string_view text, const BertRules& rules) {
   AsciiTable ascii{};
-  for (int16_t code = 0; code < std::ssize(ascii); ++code) {
+  for (int32_t code = 0; code < ascii_size; ++code) {
     const bool is_space = code == '\t' || code == '\n' || code == '\r';
     ascii[code] = !rules.cleans || !utf8::is_control(code) ? code : is_space ? ' ' : dropped;
   }
@@ -107,8 +118,7 @@ std::string clean_and_space(std::string_view text, const BertRules& rules) {
 
 std::string strip_and_lower(std::string_view text, const BertRules& rules) {
   AsciiTable ascii{};
-  for (int16_t code = 0; code < std::ssize(ascii); ++code)
-    ascii[code] = rules.lowers_case ? utf8proc_tolower(code) : code;
+  for (int32_t code = 0; code < ascii_size; ++code) ascii[code] = rules.lowers_case ? utf8proc_tolower(code) : code;
   return rewrite(text, ascii, [&](std::string& result, int32_t code) {
     if (rules.strips_accents && utf8proc_category(code) == UTF8PROC_CATEGORY_MN) return;
     utf8::append(result, rules.lowers_case ? utf8proc_tolower(code) : code);
