@@ -1,0 +1,37 @@
+// What the operating system knows of the GPUs, whether or not Vulkan sees them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace engine::vulkan {
+
+struct Vendor {
+  uint32_t id;
+  std::string_view name;
+  std::vector<std::string_view> manifest_words;  ///< one of them is in the file name of each of its drivers' manifests
+  std::string_view remedy;                       ///< for want of a driver
+};
+
+struct InstalledCard {
+  const Vendor* vendor;
+  std::string pci_address;
+};
+
+struct DeniedNode {
+  std::string path;
+  std::string group;
+};
+
+struct Machine {
+  std::vector<InstalledCard> cards;  ///< of the vendors that have Vulkan drivers
+  std::vector<DeniedNode> denied_nodes;
+  bool has_nodes = false;  ///< also true for a GPU that is not on the PCI bus
+};
+
+/// `root` goes in front of every path.
+Machine read_machine(const std::string& root);
+
+}  // namespace engine::vulkan
