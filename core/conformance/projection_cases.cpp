@@ -52,6 +52,10 @@ void add_linear_cases(Cases& cases) {
       model.program.output(model.linear(model.rows(shape.width), shape.encoding, shape.rows, shape.biased));
     }));
   }
+  // Some Vulkan devices bind no more than 128 MiB at once, and give wrong results beyond.
+  cases.push_back(stateless_case("linear/above-128-MiB", {1}, [](TestModel& model) {
+    model.program.output(model.linear(model.rows(4096), "f32", 8448));
+  }));
   cases.push_back(stateless_case("linear/fixed-rows", {0}, [](TestModel& model) {
     model.program.output(
         model.linear(model.program.input({kit::Type::f32, kit::Axis::fixed, {3, 7, 512}}), "f16", 100));
