@@ -87,6 +87,19 @@ install_packages() {
   fi
 }
 
+# Debian's glslc and lavapipe lack cooperative matrices. The Vulkan plugin's build and its tests look here first.
+install_vulkan_tools() {
+  local conda tools=$build/vulkan-tools
+  [[ ! -x $tools/bin/glslc ]] || return 0
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "With no micromamba or conda on the path, Vulkan's tier cooperative_matrix depends on the system's tools."
+    return 0
+  fi
+  say "Installing Vulkan's tools into $tools with $conda."
+  "$conda" create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
+    shaderc libvulkan-headers mesa-lavapipe vulkan-validation-layers </dev/null >&2
+}
+
 # build_project [CMAKE_OPTION...]
 build_project() {
   local options=("$@")

@@ -26,6 +26,7 @@ class Engine:
         home.mkdir(exist_ok=True)
         self.environment = {name: value for name, value in os.environ.items() if not is_users_setting(name)}
         self.environment.update(HOME=str(home), HF_HUB_OFFLINE="1")
+        self.environment["MESA_SHADER_CACHE_DIR"] = str(BUILD_FOLDER / "tests" / "mesa")  # lavapipe compiles slowly
 
     def environment_with(self, changes=None):
         """A value of None removes the variable."""
@@ -87,6 +88,10 @@ def backend(request, tmp_path_factory):
     if not (BUILD_FOLDER / "lib" / "engine" / "plugins" / f"{name}.so").exists():
         pytest.skip(f"the {name} plugin is not in this build")
     engine = Engine(tmp_path_factory.mktemp("home"))
+    if name == "vulkan":
+        plugins = engine.json("doctor", "--backend", name, status=None)["plugins"]
+        if {device["kind"] for plugin in plugins for device in plugin["devices"]} == {"software"}:
+            pytest.skip("a software GPU is slow, so only scripts/check-vulkan runs models on it")
     result = engine("run", "demo", "--raw", "-p", "Once", "-n", 1, "--backend", name, status=None)
     if result.returncode == NO_USABLE_BACKEND and name != "cpu":
         pytest.skip(result.stderr.strip())

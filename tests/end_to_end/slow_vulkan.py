@@ -1,0 +1,66 @@
+"""The Vulkan plugin's results on lavapipe, clean under the validation layers. scripts/check-vulkan runs these.
+
+Lavapipe spends seconds on compiling one shader of the higher tiers. So the whole of conformance runs on the base tier,
+and the other tiers and subgroup sizes get the cases that reach what differs there.
+"""
+
+import pytest
+from conftest import Engine
+from lavapipe import Lavapipe
+from test_measurements import (  # noqa: F401
+    perplexity,
+    test_quality_is_within_the_limits_of_the_reference,
+)
+from test_run import (  # noqa: F401
+    test_a_heavy_presence_penalty_never_repeats_a_token,
+    test_a_seed_repeats_its_answer_and_the_default_seed_is_random,
+    test_a_trained_model_gives_its_known_text,
+    test_logits_that_are_not_finite_are_an_error,
+)
+
+INTEGER_CASES = ["linear/q2_k/100", "linear/iq3_s/100", "linear/mxfp4/100", "linear/q5_1/100", "model/qwen2"]
+COOPERATIVE_CASES = ["linear/iq4_xs/100", "linear/bf16/35x173", "attention/q8-cache-spoilt", "attention/window-long"]
+SUBGROUP_CASES = ["model/llama", "attention/deep/sinks", "attention/q8-cache-shared", "norm/", "sampling/"]
+
+
+@pytest.fixture
+def engine(tmp_path):
+    return Lavapipe(Engine(tmp_path / "home"), tmp_path / "machine")
+
+
+@pytest.fixture
+def backend():
+    return "vulkan"
+
+
+def capabilities_of(engine):
+    return engine.report()["devices"][0]["capabilities"]
+
+
+def test_all_of_conformance_passes_without_16_bit_features(engine):
+    engine.disguise()
+    report = engine.conform("", "--option", "tier=base", timeout=3600)
+    assert report["passed"] > 200
+    assert report["declined"] == 0
+
+
+@pytest.mark.parametrize("cases", INTEGER_CASES)
+def test_integer_dot_conforms(engine, cases):
+    engine.disguise()
+    assert capabilities_of(engine)["tier"] == "integer_dot"
+    engine.conform(cases)
+
+
+@pytest.mark.parametrize("cases", COOPERATIVE_CASES)
+def test_cooperative_matrix_conforms(engine, cases):
+    if reason := capabilities_of(engine).get("no_cooperative_matrix"):
+        pytest.skip(reason)
+    engine.conform(cases)
+
+
+@pytest.mark.parametrize("cases", SUBGROUP_CASES)
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_other_subgroup_sizes_conform(engine, lanes, cases):
+    engine.env["LP_NATIVE_VECTOR_WIDTH"] = 32 * lanes
+    assert capabilities_of(engine)["subgroup_size"] == str(lanes)
+    engine.conform(cases)

@@ -1,0 +1,16 @@
+# A Vulkan layer for tests/end_to_end/test_vulkan.py.
+if(TARGET plugin_vulkan)
+  get_target_property(headers plugin_vulkan ENGINE_VULKAN_HEADERS)
+  add_library(vulkan_not_built MODULE ${PROJECT_SOURCE_DIR}/plugins/vulkan/not_built.cpp)
+  target_link_libraries(vulkan_not_built PRIVATE engine_kit)
+  target_compile_definitions(vulkan_not_built PRIVATE ENGINE_VERSION="${PROJECT_VERSION}" MISSING_TOOLS="glslc")
+  set_target_properties(vulkan_not_built PROPERTIES PREFIX "" OUTPUT_NAME not_built)
+endif()
+if(NOT headers)
+  return()
+endif()
+
+add_library(vulkan_disguise MODULE disguise.c)
+target_include_directories(vulkan_disguise SYSTEM PRIVATE ${headers})
+target_compile_definitions(vulkan_disguise PRIVATE VK_NO_PROTOTYPES)
+set_target_properties(vulkan_disguise PROPERTIES PREFIX "" OUTPUT_NAME disguise C_VISIBILITY_PRESET default)
