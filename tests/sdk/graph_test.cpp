@@ -1,6 +1,7 @@
 // Fusion, the scratch planner, validation, and the glue as a host of another version sees it.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <engine/kit/builder.hpp>
 #include <engine/kit/client.hpp>
 #include <engine/kit/reference.hpp>
@@ -242,6 +243,59 @@ TEST(Validation, NamesWhatIsWrongWithAStep) {
   expect("appears twice", [](Step& s) { s.sequences[1].page_tables[0][1] = 2; });
   expect("appears twice", [](Step& s) { s.sequences[1].page_tables[0][0] = 2; });
   expect("[wanted, vocabulary]", [](Step& s) { s.sampling.emplace(); });
+}
+
+// A convolution, a delta rule of two heads of 2 x 2, a router and experts.
+Model hybrid_model() {
+  Net net;
+  net.model.caches = {{CacheKind::slot, "f32", 0, 1, 3, 8}, {CacheKind::slot, "f32", 0, 2, 2, 2}};
+  const ValueId mixed = net.builder.add(Node{op::CausalConv{}, {net.x, net.weight({8, 4})}, {}, 0});
+  const ValueId gates = net.builder.add(op::Slice{}, {net.x}, {4});
+  const ValueId read =
+      net.builder.add(Node{op::GatedDelta{2, 1, 2}, {mixed, gates, net.weight({2}), net.weight({2})}, {}, 1});
+  net.builder.add(op::MoeRoute{2}, {read});
+  const std::vector<ValueId> routes = net.builder.last_outputs();
+  const ValueId stack = net.weight({4, 6, 8});
+  net.builder.output(net.builder.add(op::MoeFfn{}, {net.x, routes[0], routes[1], stack, stack, net.weight({4, 8, 6})}));
+  return net.model;
+}
+
+TEST(Validation, NamesWhatIsWrongWithExpertsOrSlots) {
+  const auto expect = [](const char* text, void (*spoil)(Model&, std::vector<Node>&)) {
+    Model model = hybrid_model();
+    spoil(model, model.programs[0].nodes);
+    expect_error(text, [&] { validate(model); });
+  };
+  expect("must be a slot cache", [](Model&, std::vector<Node>& nodes) { nodes[0].cache = none; });
+  expect("number of rows is 2, but must be 3", [](Model& m, std::vector<Node>&) { m.caches[0].key_size = 2; });
+  expect("a value for each head", [](Model&, std::vector<Node>& nodes) { nodes[2].op = op::GatedDelta{2, 2, 2}; });
+  expect("top_k is 5", [](Model&, std::vector<Node>& nodes) { nodes[3].op = op::MoeRoute{5}; });
+  expect("number of outputs is 1", [](Model&, std::vector<Node>& nodes) { nodes[3].outputs.pop_back(); });
+  expect("input 5 must be [4, 6, 6]",
+         [](Model&, std::vector<Node>& nodes) { nodes[4].inputs[5] = nodes[4].inputs[4]; });
+}
+
+TEST(Validation, SequencesMayShareOnlyASlotThatNoneWrites) {
+  const auto check = [](Sequence first, Sequence second) {
+    validate({.sequences = {std::move(first), std::move(second)}, .inputs = {Bytes(64), Bytes(8)}}, hybrid_model(),
+             {{4, 2, 2}, 16, 4}, {{}, 3});
+  };
+  check({1, 5, {}, 0, 1}, {1, 5, {}, 0, 2});
+  check({1, 5, {}, 1, 1}, {1, 0, {}, none, 2});
+  expect_error("used by another", [&] { check({1, 5, {}, 0, 1}, {1, 5, {}, 2, 1}); });
+  expect_error("used by another", [&] { check({1, 5, {}, 0, 0}, {1, 5, {}, 0, 2}); });
+}
+
+TEST(Routing, TiesGoToTheLowestIdAndNanComesLast) {
+  std::vector<float> logits = {NAN, 1, 3, 1, 3, 1};
+  std::array<int32_t, 4> ids = {};
+  std::array<float, 4> weights = {};
+  const Value shape;
+  const Node node = {op::MoeRoute{4}, {}, {}};
+  run_reference(
+      {node, {}, {{&shape, 1, 6, logits.data()}}, {&shape, 1, 4, ids.data()}, {&shape, 1, 4, weights.data()}});
+  EXPECT_EQ(ids, (std::array{2, 4, 1, 3}));
+  EXPECT_FLOAT_EQ(weights[1], 0.5F / (1 + std::exp(-2.0F)));
 }
 
 Plugin describe_plugin() {

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "core/base/error.hpp"
+#include "core/models/source.hpp"
 #include "tests/core/models/reference_run.hpp"
 #include "tests/support/files.hpp"
 
@@ -230,6 +231,13 @@ TEST(Weights, AnyRangeOfAssembledRowsIsAsTheConverterWroteIt) {
           << model << " " << name << " from row " << first;
     }
   }
+}
+
+TEST(Weights, PartsOfDifferentEncodingsAreJoinedInF32) {
+  const std::vector<uint16_t> halves = {kit::to_f16(1), kit::to_f16(2), kit::to_f16(3), kit::to_f16(4)};
+  const models::Source first = {kit::find_encoding("f16"), 2, 2, {std::as_bytes(std::span(halves))}};
+  const models::Source both = models::joined({first, models::from_floats({5, 6, 7, 8}, 2)});
+  EXPECT_EQ(models::pick_rows(both, {1, 2, 4}).floats(), (std::vector<float>{3, 4, 5, 6}));
 }
 
 TEST(Weights, RowsOutsideAConstantAreRefused) {
