@@ -39,11 +39,19 @@ uvec2 halves_of(Group g, uint row, vec4 factors, uint i) {
     return uvec2(packHalf2x16(w.xz), packHalf2x16(w.yw));
   }
   const uint bytes = quants_of(g, row, i) ^ (SIGNED ? 0x80808080u : 0);
-  const f16vec2 zero = f16vec2(1024 + float(SIGNED ? 128 : ZERO_POINT));
-  const f16vec2 scale = f16vec2(factors[i / 4]), offset = f16vec2(factors[2 + i / 4]);
+  // In f16, a large offset or a rounded scale would each cost more than rounding the weight does. So the quants are
+  // centred where the offset nearly vanishes, and the scale comes in two parts.
+  const float scale = factors[i / 4], offset = factors[2 + i / 4];
+  const float centre = HAS_OFFSET && scale != 0 ? clamp(round(-offset / scale), -512, 512) : 0;
+  const f16vec2 zero = f16vec2(1024 + float(SIGNED ? 128 : ZERO_POINT) + centre);
+  const float coarse = uintBitsToFloat(floatBitsToUint(scale) & 0xFFFFE000u);
+  const f16vec2 high = f16vec2(coarse), low = f16vec2(scale - float(high.x));
+  const f16vec2 rest = f16vec2(HAS_OFFSET ? fma(centre, scale, offset) : 0);
   precise f16vec2 even = unpackFloat2x16(bytes & 0x00FF00FFu | 0x64006400u) - zero;
   precise f16vec2 odd = unpackFloat2x16(bytes >> 8 & 0x00FF00FFu | 0x64006400u) - zero;
-  return uvec2(packFloat2x16(fma(even, scale, offset)), packFloat2x16(fma(odd, scale, offset)));
+  if (SCALING < BLOCK_SHIFTED) return uvec2(packFloat2x16(fma(even, high, rest)), packFloat2x16(fma(odd, high, rest)));
+  precise f16vec2 first = fma(even, high, fma(even, low, rest)), second = fma(odd, high, fma(odd, low, rest));
+  return uvec2(packFloat2x16(first), packFloat2x16(second));
 }
 
 // Beyond an edge the last row, token or group is read again. Such results are dropped, and such groups meet zeros.

@@ -8,6 +8,7 @@
 layout(constant_id = 18) const uint IN_FLIGHT = 4;  // groups that a thread has asked for and not yet used
 layout(constant_id = 19) const uint GROUPS = 1;  // of a row
 layout(constant_id = 20) const uint TILES = 1;  // of a workgroup
+layout(constant_id = 21) const uint DIGITS = 2;  // signed bytes that hold an activation
 
 #define NORMALISED (EPSILON >= 0)
 
@@ -19,8 +20,11 @@ vec4 weigh(vec4 x, uint index) {
 }
 
 #ifdef INTEGER_DOT
-shared uvec4 activations[2 * GROUPS];
-shared uvec2 activation_factors[GROUPS];  // the scale, and the halves' byte sums, which f16 holds exactly
+const int BASE = DIGITS == 2 ? 254 : 1;  // the second digit is what rounding left of the first
+
+shared uvec4 activations[2 * DIGITS * GROUPS];
+shared vec2 activation_sums[GROUPS];  // of the halves
+shared float activation_scales[GROUPS];
 
 // Returns this thread's share of the input's squares.
 float read_input(Address source) {
@@ -35,19 +39,31 @@ float read_input(Address source) {
     float largest = largest_magnitude(x);
     largest = max(largest, subgroupShuffleXor(largest, 1));
     const uvec4 bytes = quantise(x, largest);
-    const float sum = byte_sum(bytes);
-    const vec2 sums = vec2(sum, subgroupShuffleXor(sum, 1));
+    float sum = float(BASE) * byte_sum(bytes);
     activations[part] = bytes;
-    if (part % 2 == 0) activation_factors[part / 2] = uvec2(floatBitsToUint(largest / 127), packHalf2x16(sums));
+    if (DIGITS == 2) {
+      UNROLL for (uint i = 0; i < 4; ++i) x[i] -= largest * unpackSnorm4x8(bytes[i]);
+      const uvec4 rest = quantise(x, largest / float(BASE));
+      sum += byte_sum(rest);
+      activations[2 * GROUPS + part] = rest;
+    }
+    const vec2 sums = vec2(sum, subgroupShuffleXor(sum, 1));
+    if (part % 2 == 0) {
+      activation_sums[part / 2] = sums;
+      activation_scales[part / 2] = largest * (1.0 / float(127 * BASE));
+    }
   }
   return squares;
 }
 
 float multiply(Group g, uint row, uint group, Address source) {
-  const ivec2 dots = ivec2(dot_bytes(half_group(g, row, 0), activations[2 * group]),
-                           dot_bytes(half_group(g, row, 1), activations[2 * group + 1]));
-  const uvec2 factors = activation_factors[group];
-  return uintBitsToFloat(factors.x) * scale_dots(factors_of(g, row, group), dots, unpackHalf2x16(factors.y));
+  ivec2 dots;
+  UNROLL for (uint part = 0; part < 2; ++part) {
+    const uvec4 quants = half_group(g, row, part);
+    dots[part] = BASE * dot_bytes(quants, activations[2 * group + part]);
+    if (DIGITS == 2) dots[part] += dot_bytes(quants, activations[2 * (GROUPS + group) + part]);
+  }
+  return activation_scales[group] * scale_dots(factors_of(g, row, group), dots, activation_sums[group]);
 }
 #else
 float read_input(Address source) {

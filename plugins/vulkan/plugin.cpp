@@ -68,8 +68,8 @@ class Backend final : public kit::Backend {
   const Target& target() const { return gpu_.device->target(); }
 
   std::unique_ptr<Blueprint> draw_up(const kit::Model& model, const kit::Limits& limits) const {
-    if (model.pool_count > 0 && limits.page_size != page_tokens) {
-      throw kit::Error(ENGINE_REASON_INVALID_ARGUMENT, "a page holds " + std::to_string(page_tokens) +
+    if (model.pool_count > 0 && (limits.page_size == 0 || limits.page_size % page_tokens != 0)) {
+      throw kit::Error(ENGINE_REASON_INVALID_ARGUMENT, "a page holds a multiple of " + std::to_string(page_tokens) +
                                                            " tokens here, not " + std::to_string(limits.page_size));
     }
     return std::make_unique<Blueprint>(model, limits, target());

@@ -95,7 +95,7 @@ class CardReader {
     card_.driver = properties_12_.driverID;
     std::copy_n(properties_11_.deviceUUID, VK_UUID_SIZE, card_.report.uuid.begin());
     card_.report.priority = 50;
-    card_.report.page_sizes = page_tokens;
+    card_.report.page_sizes = 32 | 64 | 128 | 256;
     if (!has(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) return;
     std::array<char, 40> text{};
     std::snprintf(text.data(), text.size(), "%04x:%02x:%02x.%x", bus_.pciDomain, bus_.pciBus, bus_.pciDevice,

@@ -34,7 +34,9 @@ Blueprint::Blueprint(kit::Model source, const kit::Limits& limits, const Target&
 
 kit::Plan Blueprint::plan() const {
   kit::Plan plan{weights.bytes(), scratch.bytes(), driver_bytes, caches.unit_bytes(kit::none)};
-  for (uint32_t pool = 0; pool < model.pool_count; ++pool) plan.page_bytes.push_back(caches.unit_bytes(pool));
+  for (uint32_t pool = 0; pool < model.pool_count; ++pool) {
+    plan.page_bytes.push_back(caches.unit_bytes(pool) * (limits.page_size / page_tokens));
+  }
   return plan;
 }
 

@@ -24,6 +24,18 @@ uint64_t sample_bytes(const StepShape& shape) {
   return shape.sampled_output == kit::none ? 0 : shape.wanted * sizeof(DeviceSample);
 }
 
+// A page of the host is a run of the shaders' own pages.
+kit::Step with_own_pages(kit::Step step, uint32_t run) {
+  for (kit::Sequence& sequence : step.sequences) {
+    for (std::vector<uint32_t>& table : sequence.page_tables) {
+      std::vector<uint32_t> own(divide_up(sequence.past + sequence.tokens, page_tokens));
+      for (size_t i = 0; i < own.size(); ++i) own[i] = table[i / run] * run + i % run;
+      table = std::move(own);
+    }
+  }
+  return step;
+}
+
 class Executor final : public kit::Executor {
  public:
   Executor(Gpu& gpu, std::unique_ptr<Blueprint> blueprint)
@@ -58,7 +70,9 @@ class Executor final : public kit::Executor {
 
   void reserve_state(const kit::StateSize& size) override {
     for (Slot& slot : slots_) slot.kept.clear();
-    blueprint_->caches.reserve(device_, size);
+    kit::StateSize own = size;
+    for (uint32_t& pages : own.pages) pages *= page_run();
+    blueprint_->caches.reserve(device_, own);
   }
 
   bool can_sample(const kit::SamplingRow& row) const override {
@@ -73,7 +87,7 @@ class Executor final : public kit::Executor {
     for (size_t i = 0; i < program_of(shape).outputs.size(); ++i) output_bytes += bytes_of_output(shape, i);
     grow(slot, slot.step, layout.bytes);
     grow(slot, slot.outputs, output_bytes);
-    layout.write(step, slot.step.data());
+    layout.write(with_own_pages(step, page_run()), slot.step.data());
 
     if (shape.decodes() && step.copies.empty()) {
       if (slot.kept.size() == most_kept_recordings) slot.kept.clear();
@@ -110,6 +124,7 @@ class Executor final : public kit::Executor {
   }
 
  private:
+  uint32_t page_run() const { return blueprint_->limits.page_size / page_tokens; }
   const kit::Program& program_of(const StepShape& shape) const { return blueprint_->model.programs[shape.program]; }
 
   uint64_t bytes_of_output(const StepShape& shape, size_t index) const {
@@ -135,8 +150,8 @@ class Executor final : public kit::Executor {
     for (const kit::Copy& copy : copies) {
       for (const CacheStore::Cache& cache : blueprint_->caches.caches()) {
         if (cache.pool != copy.pool || copy.source == copy.destination) continue;
-        record_copy(frame, cache.address + copy.source * cache.unit_bytes,
-                    cache.address + copy.destination * cache.unit_bytes, cache.unit_bytes);
+        const uint64_t bytes = cache.unit_bytes * (copy.pool == kit::none ? 1 : page_run());
+        record_copy(frame, cache.address + copy.source * bytes, cache.address + copy.destination * bytes, bytes);
       }
     }
     for (const kit::Task& task : blueprint_->programs[shape.program].tasks) {

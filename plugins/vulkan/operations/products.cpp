@@ -169,11 +169,14 @@ class ProductRecorder {
       const uint32_t workgroup_tiles = pass.settings.finish == Finish::gate ? round_up(tiles, 2) : tiles;
       const uint32_t thread_groups = divide_up(groups, threads / tile_rows / workgroup_tiles);
       const uint32_t in_flight = std::min(groups_in_flight(pass.settings.format), thread_groups);
+      const auto fits = [&](uint32_t digits) {
+        return (32 * digits + 12) * groups + 8 * threads + codebook_bytes <= target_.shared_bytes;
+      };
       const struct {
         Settings product;
-        uint32_t in_flight, groups, workgroup_tiles;
-      } settings{pass.settings, in_flight, groups, workgroup_tiles};
-      const bool bytes = takes_bytes(pass) && 40 * groups + 8 * threads + codebook_bytes <= target_.shared_bytes;
+        uint32_t in_flight, groups, workgroup_tiles, digits;
+      } settings{pass.settings, in_flight, groups, workgroup_tiles, fits(2) ? 2U : 1U};
+      const bool bytes = takes_bytes(pass) && fits(1);
       frame_.dispatch({bytes ? "product_vector_integer" : "product_vector", threads, settings}, pass.parameters,
                       {uint64_t{divide_up(pass.tiles(), workgroup_tiles)} * input_.tokens,
                        fetch_work * workgroup_tiles * tile_rows * products_.columns, pass.beside_last});
