@@ -1,6 +1,7 @@
 #include "core/chat/preparer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "core/base/error.hpp"
@@ -50,6 +51,44 @@ void begin_answer(Prompt& prompt, const OutputShape& shape, const std::string& t
   if (shape.format.is_harmony()) prompt.text += "<|channel|>final<|message|>";
   prompt.content_spans.push_back({prompt.text.size(), prompt.text.size() + text.size()});
   prompt.text += text;
+}
+
+// Vocabularies often leave these unmarked as special, so that they show in output; but a message must not forge them.
+constexpr std::array protocol_markers = {
+    "<think>",      "</think>",     "<tool_call>",      "</tool_call>",     "<tool_response>", "</tool_response>",
+    "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", "<|channel>",      "<channel|>",
+    "<|\"|>",       "<|channel|>",  "<|message|>",      "<|constrain|>",    "<|start|>",       "<|end|>"};
+
+// Places within each such marker that a message spells, in order, and then the end of the text.
+std::vector<size_t> cuts_in(const Prompt& prompt, const Tokenizer& tokenizer) {
+  std::vector<size_t> cuts{prompt.text.size()};
+  for (const std::string_view marker : protocol_markers) {
+    const std::optional<Token> token = tokenizer.find(marker);
+    if (!token || tokenizer.is_control(*token)) continue;
+    for (size_t at = prompt.text.find(marker); at != std::string::npos; at = prompt.text.find(marker, at + 1)) {
+      const auto span = std::ranges::upper_bound(prompt.content_spans, at, {}, &TextSpan::end);
+      if (span != prompt.content_spans.end() && span->begin < at + marker.size()) cuts.push_back(at + 1);
+    }
+  }
+  std::ranges::sort(cuts);
+  return cuts;
+}
+
+std::vector<Token> encode(const Prompt& prompt, const Tokenizer& tokenizer) {
+  std::vector<Token> tokens;
+  size_t begin = 0;
+  for (const size_t end : cuts_in(prompt, tokenizer)) {
+    std::vector<TextSpan> spans;
+    auto span = std::ranges::upper_bound(prompt.content_spans, begin, {}, &TextSpan::end);
+    for (; span != prompt.content_spans.end() && span->begin < end; ++span) {
+      spans.push_back({std::max(span->begin, begin) - begin, std::min(span->end, end) - begin});
+    }
+    const std::vector<Token> part = tokenizer.encode(std::string_view(prompt.text).substr(begin, end - begin),
+                                                     {.add_special = false, .literal_spans = spans});
+    tokens.insert(tokens.end(), part.begin(), part.end());
+    begin = end;
+  }
+  return tokens;
 }
 
 }  // namespace
@@ -108,7 +147,7 @@ PreparedRequest Preparer::lay_out(const Request& request) const {
     begin_answer(prompt, *shape, last.content);
     shape->continues_text = true;
   }
-  return {tokenizer_.encode(prompt.text, {.add_special = false, .literal_spans = prompt.content_spans}), shape};
+  return {encode(prompt, tokenizer_), shape};
 }
 
 PreparedRequest Preparer::prepare(const Request& request) const {

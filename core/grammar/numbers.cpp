@@ -78,7 +78,8 @@ Rule number(Grammar& grammar, const NumberRange& range, bool integers_only) {
   std::vector<Rule> alternatives;
   double scale = 1;
   for (size_t decimals = 0; decimals <= (integers_only ? 0 : most_decimals); ++decimals, scale *= 10) {
-    if (decimals > usual_decimals && !alternatives.empty()) break;
+    // A tiny range gets a few decimals beyond the first that reaches into it.
+    if (decimals > usual_decimals && alternatives.size() >= 8) break;
     const int64_t lowest = first_at_least(range.lowest, scale);
     const int64_t highest = -first_at_least(-range.highest, scale);
     if (lowest > highest) continue;

@@ -131,7 +131,7 @@ class PatternParser {
     const auto is_single = [](const CharacterSet& set) { return set.size() == 1 && set[0].lowest == set[0].highest; };
     CharacterSet set;
     while (!take("]")) {
-      CharacterSet next = member();
+      CharacterSet next = member(negated);
       if (is_single(next) && !rest_.starts_with("-]") && take("-")) {
         const CharacterSet last = member();
         if (!is_single(last) || last[0].lowest < next[0].lowest) bad_input("it has a malformed range");
@@ -142,7 +142,7 @@ class PatternParser {
     return negated ? complement(set) : set;
   }
 
-  CharacterSet member() {
+  CharacterSet member(bool negated = false) {
     const auto single = [](uint32_t code) { return CharacterSet{{int32_t(code), int32_t(code)}}; };
     if (!take("\\")) return single(take_character());
     const int32_t code = take_character();
@@ -156,7 +156,9 @@ class PatternParser {
     if (std::tolower(code) == 'w') set = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
     if (std::tolower(code) == 's') {
       set = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
-             {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+             {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}};
+      // Validators disagree about these, so they are written neither as white space nor as its opposite.
+      if (negated != (code == 'S')) set.insert(set.end(), {{0x1C, 0x1F}, {0x85, 0x85}, {0xFEFF, 0xFEFF}});
     }
     if (set.empty()) bad_input("it has \\{}", char(code));
     return std::isupper(code) != 0 ? complement(set) : set;

@@ -141,18 +141,22 @@ class Server:
     def has_all_pages_back(self):
         return self.metric("cache_pages") == self.metric("cache_pages_free") + self.metric("cache_pages_reusable")
 
-    def openai(self, key="none"):
+    def openai(self, strict=True):
         module = pytest.importorskip("openai", reason="the openai package is not installed")
         client = module.DefaultHttpxClient(trust_env=False)
         return module.OpenAI(
-            base_url=f"{self.url}/v1", api_key=key, max_retries=0, http_client=client, _strict_response_validation=True
+            base_url=f"{self.url}/v1",
+            api_key="none",
+            max_retries=0,
+            http_client=client,
+            _strict_response_validation=strict,
         )
 
-    def anthropic(self, key="none"):
+    def anthropic(self):
         module = pytest.importorskip("anthropic", reason="the anthropic package is not installed")
         client = module.DefaultHttpxClient(trust_env=False)
         return module.Anthropic(
-            base_url=self.url, api_key=key, max_retries=0, http_client=client, _strict_response_validation=True
+            base_url=self.url, api_key="none", max_retries=0, http_client=client, _strict_response_validation=True
         )
 
 

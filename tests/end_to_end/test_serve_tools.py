@@ -45,7 +45,8 @@ FORMATS = {
     ),
     "qwen_xml": Format(
         "Qwen3.5-4B",
-        '<tool_call>\n<function=weather>\n<parameter=city>\nZürich "}"\n</parameter>\n<parameter=days>\n3\n</parameter>\n'
+        '<tool_call>\n<function=weather>\n<parameter=city>\nZürich "}"\n</parameter>\n'
+        "<parameter=days>\n3\n</parameter>\n"
         '<parameter=options>\n{"units": ["C", "F"]}\n</parameter>\n<parameter=zip>\n8001\n</parameter>\n'
         "</function>\n</tool_call>",
         "<|im_end|>",
