@@ -37,6 +37,15 @@ foreach(plugin ${plugins})
   endif()
 endforeach()
 
+# It holds a second copy of most of the core, which those who only run the command can do without.
+if(TARGET libengine)
+  list(APPEND CPACK_COMPONENTS_ALL library)
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME engine-library)
+  set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "libengine, for programs that run models themselves.")
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "engine-core (= ${PROJECT_VERSION})")
+  install(FILES ../LICENSE DESTINATION share/doc/engine-library COMPONENT library)
+endif()
+
 # The plugins open these at run time, and say so where one is missing. NVIDIA's names come first, then Debian's.
 set(nvrtc cuda-nvrtc-12-9 cuda-nvrtc-12-8 cuda-nvrtc-13-0 libnvrtc12 libnvrtc11.2)
 set(cublas libcublas-12-9 libcublas-12-8 libcublas-13-0 libcublas12 libcublas11)

@@ -51,4 +51,4 @@ class Prefix(Engine):
 def prefix_fixture(tmp_path_factory):
     if "cpu" not in [plugin.stem for plugin in own_plugins()]:
         pytest.skip("the cpu plugin is not in this build")
-    return Prefix(tmp_path_factory.mktemp("prefix").resolve(), ["core", "cpu", "sdk"])
+    return Prefix(tmp_path_factory.mktemp("prefix").resolve(), ["core", "cpu", "library", "sdk"])

@@ -46,6 +46,7 @@ def test_every_installed_file_belongs_to_a_package(build_folder, tmp_path):
     assert {re.sub(r"^x(.*)x$", r"\1", name) for name in components} - {"Unspecified"} == {
         "core",
         "sdk",
+        *(["library"] if any(build_folder.glob("lib/libengine.so*")) else []),
         *(plugin.stem for plugin in own_plugins()),
     }
     cmake("--install", build_folder, "--prefix", tmp_path, "--component", "Unspecified")
