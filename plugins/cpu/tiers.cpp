@@ -64,7 +64,10 @@ void add_own_tiers(std::vector<Tier>& tiers) {
   wide = wide.need(extended.ecx, bit_AVX512VNNI, "AVX-512 VNNI");
   if (wide.list.empty()) wide = wide.need(saved, 0xE6, "the operating system's support for AVX-512");
   tiers.push_back({"avx512", &avx512, wide.list});
-  tiers.push_back({"avx512_bf16", &avx512_with_bf16, wide.need(further, bit_AVX512BF16, "AVX-512 BF16").list});
+  // AMD's cores start a vdpbf16ps as often as an FMA. On a Xeon it prefilled at two thirds of the FMAs' speed.
+  const bool pairs_pay = Identification(0).ebx == signature_AMD_ebx;
+  tiers.insert(tiers.end() - (pairs_pay ? 0 : 1),
+               {"avx512_bf16", &avx512_with_bf16, wide.need(further, bit_AVX512BF16, "AVX-512 BF16").list});
 }
 #elif defined(ENGINE_ARM_TIERS)
 void add_own_tiers(std::vector<Tier>& tiers) {

@@ -55,3 +55,10 @@ def test_threads_default_to_the_cores_that_the_process_may_use(engine):
     one_core = {min(os.sched_getaffinity(0))}
     result = engine(*ONE_TOKEN, "--backend", "cpu", "-v", preexec_fn=lambda: os.sched_setaffinity(0, one_core))
     assert "threads: 1\n" in result.stderr
+
+
+def test_an_eight_bit_cache_keeps_the_quality(perplexity):
+    flags = ("--backend", "cpu", "--strict", "--context", 300, "--threads", 1)
+    small = perplexity(*flags, "--kv-cache", "q8", "--against-reference")
+    assert small["mean_kl"] <= 0.005
+    assert small["logits_hash"] != perplexity(*flags)["logits_hash"]
