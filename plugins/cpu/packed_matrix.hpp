@@ -22,6 +22,7 @@ class PackedMatrix {
   size_t width() const { return width_; }
   size_t row_bytes() const { return row_bytes_; }
   size_t bytes() const;
+  bool is_integer() const { return integer_format_ != nullptr; }
 
   /// Null if they would round the activations of an exact node.
   const ProductKernels* kernels(bool exact) const;
@@ -42,7 +43,6 @@ class PackedMatrix {
   void decode(size_t row, Range columns, float* out) const;
 
  private:
-  bool is_integer() const { return integer_format_ != nullptr; }
   size_t slab() const { return is_integer() ? integer_slab : float_slab; }
   /// The floating-point columns that lie together in a stream, and their size.
   size_t unit_columns() const { return float_format_ == FloatFormat::bf16 ? 2 : 1; }

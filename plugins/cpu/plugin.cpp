@@ -16,12 +16,25 @@ Tier tier_of(const kit::Options& options) {
   return choose_tier(detect_tiers(), named == options.end() ? std::nullopt : std::optional(named->second));
 }
 
+Kernels kernels_of(const kit::Options& options) {
+  Kernels kernels = *tier_of(options).kernels;
+  const auto named = options.find("activations");
+  if (named == options.end() || named->second == "8") return kernels;
+  if (named->second != "16") {
+    throw kit::Error(ENGINE_REASON_INVALID_OPTION, "activations cannot have '" + named->second + "' bits",
+                     "Use 8 or 16.");
+  }
+  kernels.rounds_twice = true;
+  return kernels;
+}
+
 unsigned threads_of(const kit::Host& host) { return host.threads() != 0 ? host.threads() : usable_cores(); }
 
 class Backend : public kit::Backend {
  public:
-  Backend(const kit::Host& host, const Tier& tier) : host_(host), kernels_(*tier.kernels), threads_(threads_of(host)) {
-    host.debug("tier: " + tier.name + ", threads: " + std::to_string(threads_));
+  Backend(const kit::Host& host, const kit::Options& options)
+      : host_(host), kernels_(kernels_of(options)), threads_(threads_of(host)) {
+    host.debug("tier: " + tier_of(options).name + ", threads: " + std::to_string(threads_));
   }
 
   kit::Verdict supports(const kit::Model& model, const kit::Program& program, const kit::Node& node) override {
@@ -48,7 +61,7 @@ class Backend : public kit::Backend {
 
  private:
   kit::Host host_;
-  const Kernels& kernels_;
+  Kernels kernels_;
   unsigned threads_;
 };
 
@@ -74,13 +87,16 @@ std::unique_ptr<kit::Backend> open(const kit::Host& host, const kit::Options& op
   if (device != 0) {
     throw kit::Error(ENGINE_REASON_INVALID_ARGUMENT, "there is no cpu:" + std::to_string(device), "Use cpu:0.");
   }
-  return std::make_unique<Backend>(host, tier_of(options));
+  return std::make_unique<Backend>(host, options);
 }
 
 kit::Plugin describe() {
   return {ENGINE_CPU_VERSION,
           {{"tier",
-            "The kernels to use: " + names_of(detect_tiers()) + ". The default is the fastest that the machine runs."}},
+            "The kernels to use: " + names_of(detect_tiers()) + ". The default is the fastest that the machine runs."},
+           {"activations",
+            "The bits of the activations that integer weights meet: 8, the default, or 16, which halves the speed of "
+            "prefill."}},
           list_devices,
           open};
 }

@@ -4,6 +4,19 @@
 #include <cstring>
 
 namespace engine::cpu {
+namespace {
+
+/// What the 8 bits in `prepared` lack of x.
+std::array<float, integer_slab> remainders(const float* x, size_t count, const std::byte* prepared) {
+  std::array<float, integer_slab> left;
+  const auto* run = reinterpret_cast<const QuantisedRun*>(prepared);
+  for (size_t first = 0; first < count; first += run_size, ++run) {
+    for (size_t i = 0; i < run_size; ++i) left[first + i] = x[first + i] - run->scale * run->quants[i];
+  }
+  return left;
+}
+
+}  // namespace
 
 size_t tokens_per_patch(size_t tokens) {
   constexpr size_t whole_tiles = 12;
@@ -16,12 +29,13 @@ Product::Product(const PackedMatrix& matrix, const float* bias, bool exact, cons
       kernels_(matrix.kernels(exact)),
       decodes_(kernels_ == nullptr),
       strip_rows_(kernels.strip_rows),
-      tokens_(tokens) {
+      tokens_(tokens),
+      passes_(matrix.is_integer() && !exact && kernels.rounds_twice ? 2 : 1) {
   if (decodes_) kernels_ = &kernels.floats[static_cast<size_t>(FloatFormat::f32)];
 }
 
 size_t Product::activation_bytes() const {
-  return round_up(divide_up(width(), kernels_->slab) * tokens_ * kernels_->token_bytes, cache_line_bytes);
+  return round_up(divide_up(width(), kernels_->slab) * passes_ * tokens_ * kernels_->token_bytes, cache_line_bytes);
 }
 
 void Product::place(std::byte*& free) {
@@ -40,8 +54,12 @@ void Product::prepare(size_t token, Range columns, const float* x) const {
   for (size_t column = columns.begin; column < columns.end;) {
     const size_t within = column % kernels_->slab;
     const size_t count = std::min(kernels_->slab - within, columns.end - column);
-    kernels_->prepare(x + (column - columns.begin), count,
-                      slab_of(token, column) + within / run_size * kernels_->run_bytes);
+    const size_t skipped = within / run_size * kernels_->run_bytes;
+    std::byte* prepared = slab_of(token, column, 0) + skipped;
+    kernels_->prepare(x, count, prepared);
+    if (passes_ == 2)
+      kernels_->prepare(remainders(x, count, prepared).data(), count, slab_of(token, column, 1) + skipped);
+    x += count;
     column += count;
   }
 }
@@ -49,7 +67,9 @@ void Product::prepare(size_t token, Range columns, const float* x) const {
 void Product::copy_token(size_t source, size_t destination) const {
   if (shares_) return;
   for (size_t column = 0; column < width(); column += kernels_->slab) {
-    std::memcpy(slab_of(destination, column), slab_of(source, column), kernels_->token_bytes);
+    for (size_t pass = 0; pass < passes_; ++pass) {
+      std::memcpy(slab_of(destination, column, pass), slab_of(source, column, pass), kernels_->token_bytes);
+    }
   }
 }
 
@@ -72,12 +92,13 @@ void Product::multiply(size_t expert, const Patch& patch, float* sums, float* me
   }
   for (size_t column = 0; column < width(); column += kernels_->slab) {
     const size_t columns = std::min(kernels_->slab, width() - column);
-    const std::byte* activations = slab_of(patch.tokens.begin, column);
     for (size_t row = patch.rows.begin; row < patch.rows.end; row += strip_rows_) {
       const Strip strip = decodes_ ? decode_strip(matrix, row, {column, column + columns}, memory + 2 * patch_floats)
                                    : matrix.strip_at(row, column);
-      kernels_->multiply({strip, activations, columns, tokens, sums + (row - patch.rows.begin), band_rows,
-                          column == 0 && bias_ == nullptr});
+      for (size_t pass = 0; pass < passes_; ++pass) {
+        kernels_->multiply({strip, slab_of(patch.tokens.begin, column, pass), columns, tokens,
+                            sums + (row - patch.rows.begin), band_rows, column == 0 && pass == 0 && bias_ == nullptr});
+      }
     }
   }
 }

@@ -29,7 +29,7 @@ struct Patch {
 /// The tokens in each patch, if so many are shared out evenly in whole tiles.
 size_t tokens_per_patch(size_t tokens);
 
-/// The first thing to do is to prepare each token's activations, which then lie as [slab][token].
+/// The first thing to do is to prepare each token's activations, which then lie as [slab][pass][token].
 class Product {
  public:
   Product() = default;
@@ -55,8 +55,8 @@ class Product {
   void multiply(size_t expert, const Patch& patch, float* sums, float* memory) const;
 
  private:
-  std::byte* slab_of(size_t token, size_t column) const {
-    return activations_ + (column / kernels_->slab * tokens_ + token) * kernels_->token_bytes;
+  std::byte* slab_of(size_t token, size_t column, size_t pass) const {
+    return activations_ + ((column / kernels_->slab * passes_ + pass) * tokens_ + token) * kernels_->token_bytes;
   }
   Strip decode_strip(const PackedMatrix& matrix, size_t first_row, Range columns, float* strip) const;
 
@@ -66,6 +66,7 @@ class Product {
   bool decodes_ = false;  ///< integer weights to f32, since the activations may not be rounded
   size_t strip_rows_ = 0;
   size_t tokens_ = 0;
+  size_t passes_ = 1;  ///< a second one multiplies what rounding left of the activations
   std::byte* activations_ = nullptr;
   bool shares_ = false;
 };

@@ -45,6 +45,18 @@ def test_quality_holds_and_the_bits_do_not_depend_on_the_threads(perplexity, tie
     assert perplexity(*flags, "--threads", 5)["logits_hash"] == alone["logits_hash"]
 
 
+def test_sixteen_bit_activations_are_far_closer_to_the_reference(perplexity):
+    flags = ("--backend", "cpu", "--strict", "--quantize", "q4_k", "--context", 100, "--against-reference")
+    usual = perplexity(*flags, "--threads", 1)
+    precise = perplexity(*flags, "--threads", 1, "--option", "activations=16")
+    assert precise["max_relative_error"] < usual["max_relative_error"] / 5
+
+
+def test_another_width_of_activations_is_refused(engine):
+    result = engine(*ONE_TOKEN, "--backend", "cpu", "--option", "activations=4", status=2)
+    assert "Use 8 or 16." in result.stderr
+
+
 def test_an_unknown_tier_is_refused_with_the_known_ones(engine):
     result = engine(*ONE_TOKEN, "--backend", "cpu", "--option", "tier=fastest", status=2)
     assert "there is no tier 'fastest'" in result.stderr

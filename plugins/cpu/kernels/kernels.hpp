@@ -114,6 +114,7 @@ struct IntegerKernels {
 struct Kernels : FloatKernels {
   const IntegerKernels* integers;
   const ProductKernels* rounding_bf16 = nullptr;  ///< for bf16 weights, if activations may be rounded to bf16
+  bool rounds_twice = false;                      ///< integer weights meet each activation as two bytes
 };
 
 extern const FloatKernels portable_floats, avx2_floats, avx512_floats, neon_floats;
