@@ -127,17 +127,21 @@ void main() {
     UNROLL for (uint offset = M; offset < SUBGROUP; offset *= 2) top = max(top, subgroupShuffleXor(top, offset));
     meet_subgroup();
 
-    if (subgroupOr(uint(top > reference + HEADROOM)) != 0) {
+    // The subgroup meets outside the branches: lavapipe counts such a meeting as a barrier of the whole workgroup.
+    const bool rescales = subgroupOr(uint(top > reference + HEADROOM)) != 0;
+    if (rescales) {
       const float shrink = exp2(reference - top);
       reference = top;
       total *= shrink;
       for (uint i = part; i < N / 4; i += ROW_LANES) lines[own_line + i] = uvec4(floatBitsToUint(shrink));
-      meet_subgroup();
+    }
+    meet_subgroup();
+    if (rescales) {
       Sums factors;
       coopMatLoad(factors, lines, own_lines, SCORE_STRIDE, BY_ROWS);
       UNROLL for (uint i = 0; i < VALUE_WIDTH / N; ++i) sums[i] = sums[i] * factors;
-      meet_subgroup();
     }
+    meet_subgroup();
     UNROLL for (uint i = 0; i < LANE_VECTORS; i += 2) {
       const vec4 a = exp2(scores[i] - reference), b = exp2(scores[i + 1] - reference);
       total += sum_of(a + b);

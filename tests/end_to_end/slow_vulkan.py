@@ -64,3 +64,11 @@ def test_other_subgroup_sizes_conform(engine, lanes, cases):
     engine.env["LP_NATIVE_VECTOR_WIDTH"] = 32 * lanes
     assert capabilities_of(engine)["subgroup_size"] == str(lanes)
     engine.conform(cases)
+
+
+@pytest.mark.parametrize("name", ["gemma4_moe", "gpt_oss_mxfp4", "qwen35_moe"])
+def test_an_architecture_agrees_with_the_references(engine, source_folder, name):
+    model = source_folder / "tests/fixtures/models" / f"{name}.gguf"
+    text = ("-f", source_folder / "models/held_out.txt", "--context", 28, "--chunks", 1)
+    flags = ("--step", 24, "--against-reference", "--backend", "vulkan", "--strict", "--option", "tier=base")
+    assert engine.json("perplexity", model, *text, *flags)["mean_kl"] <= 0.005
