@@ -8,6 +8,7 @@ import pytest
 from conftest import BUILD_FOLDER
 
 TOOLS = BUILD_FOLDER / "vulkan-tools"
+SYSTEM = Path("/usr")
 FAKES = BUILD_FOLDER / "tests/plugins/vulkan"
 VALIDATION = "VK_LAYER_KHRONOS_validation"
 SETTINGS = """\
@@ -16,9 +17,9 @@ khronos_validation.report_flags = error,warn
 """
 
 
-def find(pattern, package):
+def find(pattern, package, prefixes=(TOOLS, SYSTEM)):
     """In the build's own tools, which are newer, or else in the system."""
-    for prefix in (TOOLS, Path("/usr")):
+    for prefix in prefixes:
         for path in prefix.glob(f"share/vulkan/{pattern}"):
             return path
     return pytest.skip(f"{package} is not installed")
@@ -71,6 +72,11 @@ class Lavapipe:
 
     def disguise(self, fault=None):
         self.env.update(VK_INSTANCE_LAYERS=f"{VALIDATION}:VK_LAYER_ENGINE_disguise", DISGUISE_FAULT=fault)
+
+    def set_subgroup_size(self, lanes):
+        self.env["LP_NATIVE_VECTOR_WIDTH"] = 32 * lanes
+        if lanes == 16:  # at which the compiler of Mesa 26.2 overruns its stack, in lp_build_pack
+            self.env["VK_DRIVER_FILES"] = find("icd.d/lvp_icd*.json", "mesa-vulkan-drivers", [SYSTEM])
 
     def driver_manifest(self, name, library):
         return self.write(

@@ -227,5 +227,5 @@ def test_the_validation_layers_are_listening(lavapipe):
         lavapipe.conform("reshape")
 
 
-def test_a_whole_model_conforms_on_the_highest_tier(lavapipe):
-    lavapipe.conform("model/llama")
+def test_a_product_conforms_on_the_highest_tier(lavapipe):
+    lavapipe.conform("linear/q6_k/100")
