@@ -19,9 +19,15 @@ from test_run import (  # noqa: F401
 )
 
 INTEGER_CASES = ["linear/q2_k/100", "linear/iq3_s/100", "linear/mxfp4/100", "linear/q5_1/100", "model/qwen2"]
-COOPERATIVE_CASES = ["linear/iq4_xs/100", "moe_ffn/q5_k", "linear/bf16/35x173", "attention/q8-cache-spoilt", "attention/window-long"]
+COOPERATIVE_CASES = [
+    "linear/iq4_xs/100",
+    "moe_ffn/q5_k",
+    "linear/bf16/35x173",
+    "attention/q8-cache-spoilt",
+    "attention/window-long",
+]
 SUBGROUP_CASES = ["model/llama", "attention/deep/sinks", "attention/q8-cache-shared", "norm/", "sampling/"]
-SUBGROUP_CASES += ["gated_delta/6:2", "moe_route/60"]
+SUBGROUP_CASES += ["gated_delta/6:2", "moe_route/4-of-60"]
 
 
 @pytest.fixture
