@@ -76,11 +76,24 @@ bool DeviceSet::cpu_starts() {
   }
 }
 
+bool DeviceSet::shares_a_page_size(const kit::Device& other) const {
+  uint32_t sizes = other.page_sizes != 0 ? other.page_sizes : ~0U;
+  for (const std::unique_ptr<OpenDevice>& device : devices_) {
+    if (device && device->device().page_sizes != 0) sizes &= device->device().page_sizes;
+  }
+  return sizes != 0;
+}
+
 bool DeviceSet::open_another_gpu() {
   while (gpus() > 0 && next_candidate_ < survey_.ranking.size()) {
     const Candidate candidate = survey_.ranking[next_candidate_++];
     const kit::Device& found = survey_.plugins[candidate.plugin].findings.devices[candidate.device];
     if (found.problem || found.kind != kit::DeviceKind::discrete_gpu) continue;
+    if (!shares_a_page_size(found)) {
+      log::info("{} cannot help: it has no size of cache page in common with {}", survey_.id(candidate),
+                devices_[1]->id());
+      continue;
+    }
     if (std::unique_ptr<OpenDevice> device = try_candidate(survey_, candidate)) {
       add(std::move(device), candidate);
       return true;

@@ -34,6 +34,7 @@ class DeviceSet {
 
  private:
   void add(std::unique_ptr<OpenDevice> device, const Candidate& candidate);
+  bool shares_a_page_size(const kit::Device& other) const;
 
   Survey& survey_;
   std::vector<std::unique_ptr<OpenDevice>> devices_;

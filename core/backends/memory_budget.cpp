@@ -84,7 +84,9 @@ void MemoryBudget::withdraw() {
   if (is_committed_) {
     const std::lock_guard lock(committed_mutex);
     for (const auto& [account, charge] : charges_) {
-      if ((committed()[account].bytes -= charge.bytes) == 0) committed().erase(account);
+      Charge& total = committed()[account];
+      total.bytes -= charge.bytes;
+      if (total.bytes == 0) committed().erase(account);
     }
   }
   charges_.clear();

@@ -70,7 +70,7 @@ void Placer::move_to_cpu(size_t side, size_t program, size_t node, const std::st
 }
 
 Placement Placer::place(const Split& split) {
-  Placement placement{.shares = std::vector<Placement::Share>(devices_.sides())};
+  Placement placement{.whole = &model_, .shares = std::vector<Placement::Share>(devices_.sides())};
   std::vector<size_t> layer_sides(layers_.count, cpu_side);
   auto unfilled = layer_sides.rbegin();
   for (size_t gpu = 0; gpu < split.gpu_layers.size(); ++gpu)
@@ -124,16 +124,16 @@ void Placer::check_cpu_part(Placement& placement) {
   });
 }
 
-const kit::Model& model_on(size_t side, const kit::Model& whole, const Placement& placement) {
-  for (size_t other = 0; other < placement.shares.size(); ++other) {
-    if (other != side && placement.uses(other)) return placement.partition.parts[side].model;
+const kit::Model& Placement::model_on(size_t side) const {
+  for (size_t other = 0; other < shares.size(); ++other) {
+    if (other != side && uses(other)) return partition.parts[side].model;
   }
-  return whole;
+  return *whole;
 }
 
-std::unique_ptr<kit::Executor> load_placed(const kit::Model& model, const Placement& placement,
-                                           const std::vector<OpenDevice*>& devices, const kit::Limits& limits,
-                                           kit::Weights& weights) {
+std::unique_ptr<kit::Executor> load_placed(const Placement& placement, const std::vector<OpenDevice*>& devices,
+                                           const kit::Limits& limits, kit::Weights& weights) {
+  const kit::Model& model = *placement.whole;
   for (const Move& move : placement.moves) {
     log::warning("moving {} {} node{} from {} to {}: {}", move.nodes, move.op, move.nodes == 1 ? "" : "s", move.origin,
                  move.destination, move.why);
@@ -145,7 +145,7 @@ std::unique_ptr<kit::Executor> load_placed(const kit::Model& model, const Placem
       log::info("{} runs these ops through their slow references: {}", devices[side]->id(), join(ops));
     }
     backends[side] = &devices[side]->plugin_backend();
-    if (&model_on(side, model, placement) == &model) return backends[side]->load(model, limits, weights);
+    if (&placement.model_on(side) == &model) return backends[side]->load(model, limits, weights);
   }
   return load_split(model, placement.partition, backends, limits, weights);
 }

@@ -35,11 +35,14 @@ struct Placement {
     std::set<std::string> reference_ops = {};
   };
 
+  const kit::Model* whole = nullptr;
   Partition partition;
   std::vector<Share> shares;
   std::vector<Move> moves;
 
   bool uses(size_t side) const { return !partition.parts[side].model.programs.empty(); }
+  /// What a side that is in use loads: its part, or the model itself if it runs all of it.
+  const kit::Model& model_on(size_t side) const;
 };
 
 /// Places one model's nodes on a set of devices: as a split says, except that those which a GPU declines go to the CPU.
@@ -67,12 +70,8 @@ class Placer {
   std::map<size_t, std::vector<std::vector<kit::Verdict>>> verdicts_;  // by side
 };
 
-/// What a side that is in use loads: its part, or the model itself if it runs all of it.
-const kit::Model& model_on(size_t side, const kit::Model& whole, const Placement& placement);
-
 /// Logs each move and each op that runs through its reference, and loads the model.
-std::unique_ptr<kit::Executor> load_placed(const kit::Model& model, const Placement& placement,
-                                           const std::vector<OpenDevice*>& devices, const kit::Limits& limits,
-                                           kit::Weights& weights);
+std::unique_ptr<kit::Executor> load_placed(const Placement& placement, const std::vector<OpenDevice*>& devices,
+                                           const kit::Limits& limits, kit::Weights& weights);
 
 }  // namespace engine::backends

@@ -122,7 +122,7 @@ Fit::Estimate Fit::estimate(const Placement& placement, const Room& room, size_t
     backends::OpenDevice& device = devices_[side];
     kit::Plan plan;
     if (placement.uses(side)) {
-      plan = device.plugin_backend().plan(model_on(side, model_.graph, placement), result.capacity.limits);
+      plan = device.plugin_backend().plan(placement.model_on(side), result.capacity.limits);
     }
     const uint64_t cache_bytes = std::inner_product(plan.page_bytes.begin(), plan.page_bytes.end(), state.pages.begin(),
                                                     plan.slot_bytes * state.slots);
@@ -201,8 +201,9 @@ Split Fit::choose_split(const Room& room) {
   const bool may_spill = !request.strict || std::ranges::count(request.devices, backends::DeviceSet::cpu_id) > 0;
   if (may_spill && devices_.cpu_starts()) {
     Split spilt = spill_to_cpu(split, room);
-    // A backend that was named must get some of the work.
-    if (layers_in(spilt) > 0 || (!request.backend && request.devices.empty())) return spilt;
+    const bool is_named = request.backend || !request.devices.empty();
+    if (is_named && layers_in(spilt) == 0) spilt.gpu_layers.front() = 1;  // it must get some of the work
+    return spilt;
   }
   return is_requested ? as_requested(split) : in_proportion(split);
 }
@@ -303,9 +304,16 @@ void Fit::grow(uint32_t sharers) {
 
 std::string Fit::describe(const DeviceUse& use) const {
   const backends::Layers& layers = placer_.layers();
-  std::string part = use.layers == layers.count ? format("all {} layers", layers.count)
-                                                : format("{} of {} layers", use.layers, layers.count);
-  if (uses_.size() > 1 && !layers.with_experts.empty()) part += format(" and the experts of {}", use.expert_layers);
+  std::vector<std::string> parts;
+  if (use.layers == layers.count) {
+    parts.push_back(format("all {} layers", layers.count));
+  } else if (use.layers > 0) {
+    parts.push_back(format("{} of {} layers", use.layers, layers.count));
+  }
+  if (uses_.size() > 1 && !layers.with_experts.empty() && use.layers + use.expert_layers > 0) {
+    parts.push_back(format("the experts of {} layer{}", use.expert_layers, use.expert_layers == 1 ? "" : "s"));
+  }
+  const std::string part = parts.empty() ? "no whole layer" : join(parts, " and ");
   return format("{} takes {}: {}", use.device, part, itemise(use));
 }
 

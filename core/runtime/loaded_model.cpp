@@ -33,10 +33,10 @@ void say_what_was_chosen(const LanguageModel& model, const Fit& fit, const LoadO
 }
 
 // An element is only the least precision that is allowed, so a plugin's plan must show whether it went down to it.
-void warn_of_wide_caches(const LanguageModel& model, const Fit& fit, backends::DeviceSet& devices) {
+void warn_of_wide_caches(const Fit& fit, backends::DeviceSet& devices) {
   for (size_t side = 0; side < fit.placement().shares.size(); ++side) {
     if (!fit.placement().uses(side)) continue;
-    kit::Model part = model_on(side, model.graph, fit.placement());
+    kit::Model part = fit.placement().model_on(side);
     if (part.pool_count == 0) continue;
     kit::Backend& backend = devices[side].plugin_backend();
     const std::vector<uint64_t> narrow = backend.plan(part, fit.capacity().limits).page_bytes;
@@ -119,10 +119,11 @@ LoadedModel::LoadedModel(Planned& planned, const LoadOptions& options)
   const Stopwatch stopwatch;
   const Capacity& capacity = planned.fit.capacity();
   say_what_was_chosen(network(), planned.fit, options);
-  if (options.cache_element == "q8") warn_of_wide_caches(network(), planned.fit, planned.devices);
+  if (options.cache_element == "q8") warn_of_wide_caches(planned.fit, planned.devices);
 
   devices_ = std::move(planned.devices).release();
   std::vector<backends::OpenDevice*> sides;
+  sides.reserve(devices_.size());
   for (const auto& device : devices_) sides.push_back(device.get());
   const auto report_to = [&](const backends::Progress& progress) {
     for (backends::OpenDevice* device : sides) {
@@ -130,7 +131,7 @@ LoadedModel::LoadedModel(Planned& planned, const LoadOptions& options)
     }
   };
   report_to(options.progress);
-  executor_ = load_placed(network().graph, planned.fit.placement(), sides, capacity.limits, *network().weights);
+  executor_ = load_placed(planned.fit.placement(), sides, capacity.limits, *network().weights);
   scheduler_ = std::make_unique<Scheduler>(*executor_, capacity);
   report_to({});
   budget_.emplace(std::move(planned.fit).release());

@@ -48,6 +48,22 @@ def test_a_second_gpu_comes_before_the_cpu(gpus):
     assert layers(placement(gpus, "demo", "--memory-limit", limit, "--backend", "a")) == {"a:0": 1, "cpu:0": 1}
 
 
+def test_gpus_with_no_page_size_in_common_do_not_work_together(gpus):
+    flags = (
+        "--memory-limit",
+        f"{whole_size(gpus, 'demo') * 3 // 4}B",
+        "--option",
+        "a.pages=64",
+        "--option",
+        "b.pages=32",
+    )
+    assert layers(placement(gpus, "demo", *flags)) == {"a:0": 1, "cpu:0": 1}
+    assert (
+        "no size of cache page in common"
+        in gpus("run", "demo", *CONTINUE, *flags, "--device", "a:0,b:0", status=2).stderr
+    )
+
+
 def test_free_memory_counts_like_a_limit_and_the_move_is_explained(gpus):
     memory = whole_size(gpus, "demo") * 3 // 4
     result = gpus("run", "demo", *CONTINUE, "--backend", "a", "--option", f"memory={memory}")

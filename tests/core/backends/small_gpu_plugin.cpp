@@ -64,22 +64,25 @@ class SmallGpu : public ReferenceBackend {
 };
 
 Plugin describe() {
-  return {"1",
-          {{"memory", "The bytes of each device, separated by spaces"}},
-          [](const Host&, const Options& options, Findings& findings) {
-            for (const uint64_t size : memories(options)) {
-              findings.devices.push_back({.kind = DeviceKind::discrete_gpu,
-                                          .name = "Small GPU",
-                                          .total_bytes = size,
-                                          .free_bytes = size,
-                                          .step_tokens = 24});
-            }
-          },
-          [](const Host& host, const Options& options, uint32_t device) -> std::unique_ptr<Backend> {
-            static std::map<uint32_t, Card> cards;
-            cards[device].size = memories(options).at(device);
-            return std::make_unique<SmallGpu>(host, cards[device]);
-          }};
+  return {
+      "1",
+      {{"memory", "The bytes of each device, separated by spaces"}, {"pages", "The page sizes on offer"}},
+      [](const Host&, const Options& options, Findings& findings) {
+        for (const uint64_t size : memories(options)) {
+          findings.devices.push_back(
+              {.kind = DeviceKind::discrete_gpu,
+               .name = "Small GPU",
+               .total_bytes = size,
+               .free_bytes = size,
+               .page_sizes = options.count("pages") != 0 ? static_cast<uint32_t>(std::stoul(options.at("pages"))) : 0,
+               .step_tokens = 24});
+        }
+      },
+      [](const Host& host, const Options& options, uint32_t device) -> std::unique_ptr<Backend> {
+        static std::map<uint32_t, Card> cards;
+        cards[device].size = memories(options).at(device);
+        return std::make_unique<SmallGpu>(host, cards[device]);
+      }};
 }
 
 }  // namespace

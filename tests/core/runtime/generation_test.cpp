@@ -169,7 +169,7 @@ TEST(Fit, ModelsThatLoadTogetherDivideWhatRemains) {
   const uint64_t first = models[0]->uses().front().bytes();
   const uint64_t second = models[1]->uses().front().bytes();
   EXPECT_GT(first + second, size * 9 / 10);
-  EXPECT_NEAR(first, second, size / 50);
+  EXPECT_NEAR(first, second, 0.02 * size);
   EXPECT_EQ(models[1]->scheduler().capacity().limits.counts.sequences, 32U);
 }
 
