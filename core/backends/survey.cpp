@@ -5,6 +5,7 @@
 #include <future>
 
 #include "core/backends/probe.hpp"
+#include "core/backends/refusal.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "core/base/spelling.hpp"
@@ -127,11 +128,22 @@ std::string list_reasons(const PluginReport& plugin) {
   return text;
 }
 
+std::string first_remedy(const std::vector<PluginReport>& plugins) {
+  for (const PluginReport& plugin : plugins) {
+    if (plugin.problem && !plugin.problem->remedy.empty()) return plugin.problem->remedy;
+    for (const kit::Device& device : plugin.findings.devices) {
+      if (device.problem && !device.problem->remedy.empty()) return device.problem->remedy;
+    }
+  }
+  return {};
+}
+
 void require_usable(const PluginReport& plugin, uint32_t index) {
   const std::vector<kit::Device>& devices = plugin.findings.devices;
   if (plugin.problem || (index < devices.size() && devices[index].problem)) {
-    throw Error(Fault::no_backend,
-                format("the device {} cannot start:{}", plugin.device_id(index), list_reasons(plugin)));
+    const kit::Problem& problem = index < devices.size() ? *problem_of(plugin, devices[index]) : *plugin.problem;
+    throw NoBackend(format("the device {} cannot start:{}", plugin.device_id(index), list_reasons(plugin)),
+                    problem.remedy);
   }
   if (index < devices.size()) return;
   std::vector<std::string> present;
@@ -150,11 +162,11 @@ void Survey::refuse() const {
   for (const PluginReport& plugin : plugins) reasons += list_reasons(plugin);
   if (plugins.empty())
     throw Error(Fault::no_backend, "no usable backend: no plugin was found. " + list_folders(folders));
-  if (named.empty()) throw Error(Fault::no_backend, "no usable backend:" + reasons);
+  if (named.empty()) throw NoBackend("no usable backend:" + reasons, first_remedy(plugins));
   for (const Named& name : named) {
     if (name.device) require_usable(*std::ranges::find(plugins, name.plugin, &PluginReport::name), *name.device);
   }
-  throw Error(Fault::no_backend, format("the backend {} cannot start:{}", named.front().plugin, reasons));
+  throw NoBackend(format("the backend {} cannot start:{}", named.front().plugin, reasons), first_remedy(plugins));
 }
 
 Survey survey_plugins(const Request& request) {

@@ -4,7 +4,9 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <array>
+#include <mutex>
 
+#include "core/base/log_sink.hpp"
 #include "core/base/printable.hpp"
 
 namespace engine::log {
@@ -34,15 +36,34 @@ spdlog::logger& logger() {
   return instance;
 }
 
+struct Diversion {
+  std::recursive_mutex mutex;
+  Sink sink;
+};
+
+// Never destroyed, because a model's thread may still log while the process exits.
+Diversion& diversion() {
+  static auto* const instance = new Diversion;
+  return *instance;
+}
+
 }  // namespace
+
+void set_sink(Sink sink) {
+  const std::scoped_lock lock(diversion().mutex);
+  diversion().sink = std::move(sink);
+}
 
 void set_level(Level level) { logger().set_level(style(level).level); }
 
 bool enabled(Level level) { return logger().should_log(style(level).level); }
 
 void write(Level level, std::string_view message) {
-  // Messages quote model files, hubs and plugins.
-  const std::string line = std::string(style(level).prefix) + printable(message);
+  if (!enabled(level)) return;
+  const std::string text = printable(message);  // messages quote model files, hubs and plugins
+  const std::scoped_lock lock(diversion().mutex);
+  if (diversion().sink) return diversion().sink(level, text);
+  const std::string line = std::string(style(level).prefix) + text;
   logger().log(style(level).level, spdlog::string_view_t(line));
 }
 

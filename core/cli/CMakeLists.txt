@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-set(modules base json grammar chat os formats text models backends config runtime conformance hub server)
+set(modules base json grammar chat os formats text models backends config runtime conformance hub setup server)
 list(TRANSFORM modules REPLACE ".+" "$<TARGET_NAME_IF_EXISTS:engine_\\0>")
 
 # Commands register themselves, so they are linked as objects: a linker would drop them from an archive.

@@ -3,11 +3,11 @@
 #include "core/backends/bandwidth.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
-#include "core/cli/backend_request.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/runtime/profile.hpp"
+#include "core/setup/backend_request.hpp"
 
 namespace engine::cli {
 namespace {
@@ -120,7 +120,7 @@ class BenchCommand : public Command {
 
   // The bandwidth is measured with the model gone, since a context holds only one and memory may not hold two.
   void add_profiles(Report& report, const GlobalFlags& global) const {
-    backends::Request request = backend_request(backend_, global);
+    backends::Request request = backend_request(backend_, global.settings);
     request.backend.reset();
     request.devices = {report.device};
     const std::unique_ptr<backends::OpenDevice> device = backends::open_device(request);

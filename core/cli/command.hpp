@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "core/cli/flags.hpp"
 #include "core/config/settings.hpp"
+#include "core/setup/flags.hpp"
 
 namespace engine::cli {
 

@@ -3,11 +3,11 @@
 #include "core/backends/open_device.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
-#include "core/cli/backend_request.hpp"
 #include "core/cli/json.hpp"
 #include "core/cli/progress_bar.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/conformance/conformance.hpp"
+#include "core/setup/backend_request.hpp"
 
 namespace engine::cli {
 namespace {
@@ -58,7 +58,7 @@ class ConformanceCommand : public Command {
     if (plugin_.has_value() == (backend_.backend.has_value() || !backend_.devices.empty())) {
       bad_input("conformance checks one plugin. Give either --backend NAME or the path of its file.");
     }
-    const backends::Request request = backend_request(backend_, global);
+    const backends::Request request = backend_request(backend_, global.settings);
     const auto device = plugin_ ? backends::open_plugin_file(*plugin_, request) : backends::open_device(request);
     const conformance::Origin origin = {device->table(), device->host(), device->options(), device->index()};
 

@@ -1,9 +1,9 @@
 #include "core/base/error.hpp"
-#include "core/cli/backend_request.hpp"
 #include "core/cli/doctor/diagnosis.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/os/environment.hpp"
+#include "core/setup/backend_request.hpp"
 
 namespace engine::cli {
 namespace {
@@ -18,7 +18,8 @@ class DoctorCommand : public Command {
 
   int run(const GlobalFlags& global) override {
     const auto path = model_ ? std::optional(resolve_model(*model_, global)) : std::nullopt;
-    Diagnosis diagnosis{backends::survey_plugins(backend_request(backend_, global)), settings_in_force(global)};
+    Diagnosis diagnosis{backends::survey_plugins(backend_request(backend_, global.settings)),
+                        settings_in_force(global)};
     backends::Survey& survey = diagnosis.survey;
     if (self_test_) diagnosis.self_tests = run_self_tests(survey);
     if (path) diagnosis.model = check_model(*path, survey, backend_);

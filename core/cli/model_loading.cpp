@@ -1,20 +1,21 @@
 #include "core/cli/model_loading.hpp"
 
 #include "core/base/format.hpp"
-#include "core/cli/backend_request.hpp"
 #include "core/cli/progress_bar.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/runtime/embedding.hpp"
+#include "core/setup/backend_request.hpp"
 
 namespace engine::cli {
 namespace {
 
-LoadOptions load_options(const BackendFlags& flags, const GlobalFlags& global, Workload workload,
-                         size_t prompt_tokens) {
-  if (flags.context) workload.context = flags.context;
+LoadOptions with_progress_bar(const BackendFlags& flags, const GlobalFlags& global, Workload workload,
+                              size_t prompt_tokens) {
   if (prompt_tokens > 0) workload.revisits_prefixes = false;
-  const auto show = [shown_stage = std::string(), bar = std::shared_ptr<ProgressBar>()](
-                        std::string_view stage, uint64_t done, uint64_t total) mutable {
+  LoadOptions options = load_options(flags, global.settings, workload);
+  options.prompt_tokens = prompt_tokens;
+  options.progress = [shown_stage = std::string(), bar = std::shared_ptr<ProgressBar>()](
+                         std::string_view stage, uint64_t done, uint64_t total) mutable {
     if (!bar || stage != shown_stage) {
       shown_stage = stage;
       bar.reset();
@@ -24,7 +25,7 @@ LoadOptions load_options(const BackendFlags& flags, const GlobalFlags& global, W
     if (done == total) bar->clear();
     return true;
   };
-  return {backend_request(flags, global), workload, prompt_tokens, show, flags.kv_cache, flags.quantize};
+  return options;
 }
 
 }  // namespace
@@ -32,12 +33,12 @@ LoadOptions load_options(const BackendFlags& flags, const GlobalFlags& global, W
 LoadedModel load_model(OpenModel model, const BackendFlags& flags, const GlobalFlags& global, Workload workload,
                        size_t prompt_tokens, Task task) {
   require_task(model.network, task);
-  return {std::move(model), load_options(flags, global, workload, prompt_tokens)};
+  return {std::move(model), with_progress_bar(flags, global, workload, prompt_tokens)};
 }
 
 std::vector<std::unique_ptr<LoadedModel>> load_models(std::vector<OpenModel> models, const BackendFlags& flags,
                                                       const GlobalFlags& global, Workload workload) {
-  return LoadedModel::load_together(std::move(models), load_options(flags, global, workload, 0));
+  return LoadedModel::load_together(std::move(models), with_progress_bar(flags, global, workload, 0));
 }
 
 std::string describe_model(const LoadedModel& model) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/cli/backend_flags.hpp"
 #include "core/cli/command.hpp"
 #include "core/cli/json.hpp"
 #include "core/runtime/loaded_model.hpp"
+#include "core/setup/backend_flags.hpp"
 
 namespace engine::cli {
 

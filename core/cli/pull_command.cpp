@@ -12,7 +12,8 @@ class PullCommand : public Command {
   void describe(Flags& flags) override { flags.add("MODEL", model_, "hf:owner/repo[:quant]").required(); }
 
   int run(const GlobalFlags& global) override {
-    const hub::CachedModel model = hub::pull(hub::Reference::parse(expand_alias(model_, global)), show_download);
+    const hub::CachedModel model =
+        hub::pull(hub::Reference::parse(expand_alias(model_, global.settings)), show_download);
     if (global.json) {
       print_json(to_json(model));
     } else {

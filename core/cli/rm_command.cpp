@@ -14,7 +14,7 @@ class RemoveCommand : public Command {
   }
 
   int run(const GlobalFlags& global) override {
-    const hub::Reference reference = hub::Reference::parse(expand_alias(model_, global));
+    const hub::Reference reference = hub::Reference::parse(expand_alias(model_, global.settings));
     const uint64_t freed = hub::RepositoryCache(reference.repository).remove(reference.variant);
     if (global.json) {
       print_json(Json::object().set("name", reference.text()).set("freed_bytes", freed));

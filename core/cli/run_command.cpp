@@ -4,11 +4,11 @@
 #include "core/cli/answer.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
-#include "core/cli/sampling_settings.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/cli/text_input.hpp"
 #include "core/os/interrupt.hpp"
 #include "core/os/line_reader.hpp"
+#include "core/setup/sampling_flags.hpp"
 
 namespace engine::cli {
 namespace {
@@ -48,14 +48,7 @@ class RunCommand : public Command {
     flags.add("--json-schema", schema_source_, "Answer with JSON that meets the schema in this file, or this schema")
         .value_name("FILE")
         .excludes("--stop");
-    flags.add("--temperature", sampling_.temperature, "0 always takes the likeliest token");
-    flags.add("--top-k", sampling_.top_k, "Draw from the N likeliest tokens; 0 for all");
-    flags.add("--top-p", sampling_.top_p, "Draw from the likeliest tokens that make up this probability");
-    flags.add("--min-p", sampling_.min_p, "Leave out tokens below this share of the best one's probability");
-    flags.add("--repetition-penalty", sampling_.repetition_penalty, "Scales down tokens seen before; 1 for none");
-    flags.add("--frequency-penalty", sampling_.frequency_penalty, "Taken off a logit for each use in the answer");
-    flags.add("--presence-penalty", sampling_.presence_penalty, "Taken off the logit of a token used in the answer");
-    flags.add("--seed", sampling_.seed, "Makes the draws repeatable; random by default");
+    describe_sampling(flags, sampling_);
     backend_.describe(flags);
   }
 

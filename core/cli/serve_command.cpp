@@ -3,15 +3,15 @@
 
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
-#include "core/cli/backend_request.hpp"
 #include "core/cli/doctor/diagnosis.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/model_loading.hpp"
-#include "core/cli/sampling_settings.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/cli/text_input.hpp"
 #include "core/os/environment.hpp"
 #include "core/server/service.hpp"
+#include "core/setup/backend_request.hpp"
+#include "core/setup/sampling_flags.hpp"
 
 namespace engine::cli {
 namespace {
@@ -57,7 +57,8 @@ class ServeCommand : public Command {
     std::vector<OpenModel> opened;
     opened.reserve(models_.size());
     for (const std::string& model : models_) opened.push_back(OpenModel::open(resolve_model(model, global)));
-    const Json report = json_report({backends::survey_plugins(backend_request(backend_, global)), global.settings});
+    const Json report =
+        json_report({backends::survey_plugins(backend_request(backend_, global.settings)), global.settings});
     server::Service service({guards_, queue_, sampling, report});
     auto loaded = load_models(std::move(opened), backend_, global,
                               {.sequences = parallel_, .elastic = true, .cache_tokens = cache_tokens_});

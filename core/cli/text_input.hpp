@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/cli/flags.hpp"
+#include "core/setup/flags.hpp"
 
 namespace engine::cli {
 

@@ -14,7 +14,7 @@ std::vector<Argument> flags_of(const Manual& manual, const CommandPage& command)
 
 // The empty name stands for "no command yet".
 CommandPage before_any_command() {
-  return {"", "", {{{"--version", "Print the versions", cli::Flag::Kind::toggle}, {"--version"}}}};
+  return {"", "", {{{"--version", "Print the versions", Flag::Kind::toggle}, {"--version"}}}};
 }
 
 std::string bash_case(const Manual& manual, const CommandPage& command) {
@@ -47,7 +47,7 @@ std::string zsh_specifications(const std::vector<Argument>& flags) {
     const std::string choices = flag.choices.empty() ? " " : format("({})", join(flag.choices, " "));
     const std::string value = format(":{}:{}", escaped(flag.value_name, ":"), flag.takes_file() ? "_files" : choices);
     for (const std::string& spelling : flag.spellings) {
-      text += " \\\n      " + zsh_quoted(format("{}{}[{}]{}", flag.kind == cli::Flag::Kind::list ? "*" : "", spelling,
+      text += " \\\n      " + zsh_quoted(format("{}{}[{}]{}", flag.kind == Flag::Kind::list ? "*" : "", spelling,
                                                 escaped(flag.help, "\\[]"), flag.takes_value() ? value : ""));
     }
   }

@@ -11,9 +11,9 @@
 namespace engine::manual {
 namespace {
 
-std::vector<Argument> arguments_of(const cli::Flags& flags) {
+std::vector<Argument> arguments_of(const Flags& flags) {
   std::vector<Argument> arguments;
-  for (const cli::Flag& flag : flags.all()) {
+  for (const Flag& flag : flags.all()) {
     Argument& argument = arguments.emplace_back(Argument{flag.description(), {}});
     std::istringstream names(argument.names);
     for (std::string name; std::getline(names, name, ',') && name.starts_with('-');) argument.spellings.push_back(name);
@@ -22,7 +22,7 @@ std::vector<Argument> arguments_of(const cli::Flags& flags) {
 }
 
 Manual describe_program() {
-  cli::Flags global_flags;
+  Flags global_flags;
   cli::GlobalFlags global;
   bool help = false;
   global.describe(global_flags);
@@ -30,7 +30,7 @@ Manual describe_program() {
 
   Manual manual = {arguments_of(global_flags), {}};
   for (const auto& [name, entry] : cli::registered_commands()) {
-    cli::Flags flags;
+    Flags flags;
     const auto command = entry.create();
     command->describe(flags);
     manual.commands.push_back({name, entry.summary, arguments_of(flags)});

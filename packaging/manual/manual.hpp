@@ -3,15 +3,15 @@
 #include <string>
 #include <vector>
 
-#include "core/cli/flags.hpp"
+#include "core/setup/flags.hpp"
 
 namespace engine::manual {
 
-struct Argument : cli::Flag::Description {
+struct Argument : Flag::Description {
   std::vector<std::string> spellings;  ///< {"-n", "--max-tokens"}; none for a positional argument
 
   bool positional() const { return spellings.empty(); }
-  bool takes_value() const { return kind != cli::Flag::Kind::toggle; }
+  bool takes_value() const { return kind != Flag::Kind::toggle; }
   bool takes_file() const { return value_name == "FILE" || value_name.ends_with(".json"); }
 };
 

@@ -7,10 +7,6 @@ std::optional<std::string> Diagnosis::selected() const {
   return survey.id(survey.ranking.front());
 }
 
-const std::optional<kit::Problem>& problem_of(const backends::PluginReport& plugin, const kit::Device& device) {
-  return device.problem ? device.problem : plugin.problem;
-}
-
 std::string kind_name(kit::DeviceKind kind) {
   switch (kind) {
     case kit::DeviceKind::cpu:

@@ -6,11 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "core/backends/refusal.hpp"
 #include "core/backends/survey.hpp"
-#include "core/cli/backend_flags.hpp"
 #include "core/cli/json.hpp"
 #include "core/config/settings.hpp"
 #include "core/runtime/fit.hpp"
+#include "core/setup/backend_flags.hpp"
 
 namespace engine::cli {
 
@@ -55,9 +56,6 @@ std::map<std::string, SelfTest> run_self_tests(backends::Survey& survey);
 
 /// Reads no weights. The flags' context is one that must fit.
 ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, const BackendFlags& flags);
-
-/// Why a device is skipped: its own problem, or else its plugin's.
-const std::optional<kit::Problem>& problem_of(const backends::PluginReport& plugin, const kit::Device& device);
 
 /// Such as "discrete_gpu".
 std::string kind_name(kit::DeviceKind kind);

@@ -3,6 +3,7 @@
 #include <engine/kit/views.hpp>
 
 #include "context.hpp"
+#include "device_view.hpp"
 #include "structs.hpp"
 
 namespace engine::kit {
@@ -49,17 +50,7 @@ void report_device(const EngineReport& report, const Device& device) {
     capabilities.push_back({sizeof(EngineProperty), property.name.c_str(), property.value.c_str()});
   }
   const EngineError problem = abi::to_error(device.problem.value_or(Problem{}));
-  EngineDevice view = {sizeof(EngineDevice), static_cast<int32_t>(device.kind), device.name.c_str()};
-  view.pci_address = device.pci_address.empty() ? nullptr : device.pci_address.c_str();
-  std::copy(device.uuid.begin(), device.uuid.end(), view.uuid);
-  view.total_bytes = device.total_bytes;
-  view.free_bytes = device.free_bytes;
-  view.priority = device.priority;
-  view.flags = device.hidden ? ENGINE_DEVICE_FLAG_HIDDEN : 0;
-  view.page_sizes = device.page_sizes;
-  view.step_tokens = device.step_tokens;
-  view.capabilities = array_of(capabilities);
-  view.problem = device.problem ? &problem : nullptr;
+  const EngineDevice view = abi::view_of(device, array_of(capabilities), device.problem ? &problem : nullptr);
   report.device(report.self, &view);
 }
 

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "core/base/error.hpp"
-#include "core/cli/backend_flags.hpp"
 #include "core/cli/json.hpp"
 #include "core/cli/text_input.hpp"
+#include "core/setup/backend_flags.hpp"
 
 namespace engine::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/cli/flags.hpp"
+#include "core/setup/flags.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -6,7 +6,7 @@
 
 #include "core/base/error.hpp"
 
-namespace engine::cli {
+namespace engine {
 namespace {
 
 std::vector<std::string> split_at_commas(const std::vector<std::string>& values) {
@@ -112,4 +112,4 @@ Flag& Flags::append(Flag::Description description, Flag::Store store) {
   return flags_.emplace_back(std::move(description), std::move(store));
 }
 
-}  // namespace engine::cli
+}  // namespace engine

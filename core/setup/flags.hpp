@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace engine::cli {
+namespace engine {
 
 /// One flag or positional argument. The setters chain: `flags.add(...).value_name("N").range(1, 64)`.
 class Flag {
@@ -127,4 +127,4 @@ class Flags {
   std::list<Flag> flags_;
 };
 
-}  // namespace engine::cli
+}  // namespace engine

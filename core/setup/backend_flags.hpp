@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/cli/flags.hpp"
+#include "core/setup/flags.hpp"
 
-namespace engine::cli {
+namespace engine {
 
 /// The flags of the commands that start a backend.
 struct BackendFlags {
@@ -24,10 +24,16 @@ struct BackendFlags {
   std::optional<uint32_t> cpu_experts;
   std::optional<std::string> kv_cache;
 
-  void describe(Flags& flags);
+  void describe(Flags& flags) {
+    describe_choice(flags);
+    describe_memory(flags);
+  }
+  /// Those that choose a device, and those that say what a model takes of it.
+  void describe_choice(Flags& flags);
+  void describe_memory(Flags& flags);
 
   /// The options, split. One that is not KEY=VALUE is bad input.
   std::vector<std::pair<std::string, std::string>> option_pairs() const;
 };
 
-}  // namespace engine::cli
+}  // namespace engine

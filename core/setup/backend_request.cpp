@@ -1,11 +1,12 @@
-#include "core/cli/backend_request.hpp"
+#include "core/setup/backend_request.hpp"
 
 #include <cctype>
 #include <charconv>
 
 #include "core/base/error.hpp"
+#include "core/runtime/loaded_model.hpp"
 
-namespace engine::cli {
+namespace engine {
 namespace {
 
 backends::MemoryLimit parse_memory_limit(const std::string& text) {
@@ -27,8 +28,7 @@ backends::MemoryLimit parse_memory_limit(const std::string& text) {
 
 }  // namespace
 
-backends::Request backend_request(const BackendFlags& flags, const GlobalFlags& global) {
-  const config::Settings& settings = global.settings;
+backends::Request backend_request(const BackendFlags& flags, const config::Settings& settings) {
   backends::Request request{.backend = flags.backend || !flags.devices.empty() ? flags.backend : settings.backend,
                             .devices = flags.devices,
                             .options = flags.option_pairs(),
@@ -51,4 +51,9 @@ backends::Request backend_request(const BackendFlags& flags, const GlobalFlags& 
   return request;
 }
 
-}  // namespace engine::cli
+LoadOptions load_options(const BackendFlags& flags, const config::Settings& settings, Workload workload) {
+  if (flags.context) workload.context = flags.context;
+  return {backend_request(flags, settings), workload, 0, {}, flags.kv_cache, flags.quantize};
+}
+
+}  // namespace engine
