@@ -23,7 +23,7 @@ set(CPACK_DEBIAN_CORE_DESCRIPTION "The engine command. It needs a plugin, such a
 set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS "engine-plugin-cpu, libcurl4, libssl3, ca-certificates, libedit2")
 
 set(CPACK_DEBIAN_SDK_PACKAGE_NAME engine-sdk)
-set(CPACK_DEBIAN_SDK_DESCRIPTION "Headers, the C++ kit and examples for writing a plugin.")
+set(CPACK_DEBIAN_SDK_DESCRIPTION "Headers, the C++ kit and examples for writing a plugin or using libengine.")
 set(CPACK_DEBIAN_SDK_PACKAGE_ARCHITECTURE all)
 set(CPACK_DEBIAN_SDK_PACKAGE_RECOMMENDS engine-core)
 
@@ -55,6 +55,9 @@ set(CPACK_DEBIAN_CUDA_PACKAGE_RECOMMENDS "${nvrtc}, ${cublas}")
 set(CPACK_DEBIAN_CUDA_PACKAGE_SUGGESTS "libcurand-12-9 | libcurand-12-8 | libcurand-13-0 | libcurand10")
 set(CPACK_DEBIAN_VULKAN_PACKAGE_RECOMMENDS "libvulkan1, mesa-vulkan-drivers | vulkan-icd")
 
+if(SKBUILD) # a wheel brings its libraries along, as a tarball does
+  install(CODE "set(ENV{ENGINE_PACKAGE_FORMAT} WHEEL)" COMPONENT core)
+endif()
 foreach(component ${CPACK_COMPONENTS_ALL})
   install(SCRIPT finish_component.cmake COMPONENT ${component})
 endforeach()

@@ -30,6 +30,7 @@ configure_file(cmake/kit.cpp.in kit.cpp @ONLY)
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(EngineSDKConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 configure_file(cmake/engine-sdk.pc.in engine-sdk.pc @ONLY)
+configure_file(cmake/engine.pc.in engine.pc @ONLY)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME sdk)
 set(made ${CMAKE_CURRENT_BINARY_DIR})
@@ -38,5 +39,6 @@ install(DIRECTORY kit examples DESTINATION ${ENGINE_DATA_DIR}/sdk PATTERN build 
 install(FILES ${made}/kit.cpp plugin.map DESTINATION ${ENGINE_DATA_DIR}/sdk)
 install(FILES cmake/EngineSDKConfig.cmake cmake/EnginePlugin.cmake ${made}/EngineSDKConfigVersion.cmake
   DESTINATION share/cmake/EngineSDK)
-install(FILES ${made}/engine-sdk.pc DESTINATION share/pkgconfig)
-install(FILES ../LICENSE ../docs/sdk.md ../docs/plugins.md ../docs/ops.md DESTINATION share/doc/engine-sdk)
+install(FILES ${made}/engine-sdk.pc ${made}/engine.pc DESTINATION share/pkgconfig)
+install(FILES ../LICENSE ../docs/sdk.md ../docs/plugins.md ../docs/ops.md ../docs/library.md
+  DESTINATION share/doc/engine-sdk)

@@ -1,7 +1,8 @@
-# The SDK for plugins of engine:
+# The SDK of engine:
 #
 #   EngineSDK::abi       the C headers
 #   EngineSDK::kit       the C++17 kit, if the language CXX is enabled
+#   EngineSDK::engine    libengine, if it is installed too
 #   engine_add_plugin()  see EnginePlugin.cmake
 if(CMAKE_VERSION VERSION_LESS 3.16)
   message(FATAL_ERROR "EngineSDK needs CMake 3.16 or newer.")
@@ -26,6 +27,14 @@ if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET EngineSDK::kit)
   target_compile_features(engine_kit PUBLIC cxx_std_17)
   target_link_libraries(engine_kit PUBLIC EngineSDK::abi PRIVATE Threads::Threads)
   set_target_properties(engine_kit PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+endif()
+
+if(EXISTS "${_engine_prefix}/lib/libengine.so.1" AND NOT TARGET EngineSDK::engine)
+  add_library(EngineSDK::engine SHARED IMPORTED GLOBAL)
+  set_target_properties(EngineSDK::engine PROPERTIES
+    IMPORTED_LOCATION "${_engine_prefix}/lib/libengine.so.1"
+    IMPORTED_SONAME libengine.so.1
+    INTERFACE_LINK_LIBRARIES EngineSDK::abi)
 endif()
 
 unset(_engine_prefix)

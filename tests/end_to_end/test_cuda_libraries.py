@@ -84,6 +84,15 @@ def test_nvrtc_is_found_where_it_gets_installed(machine, folder, variable):
     assert library.samefile(path_of(machine.expect_usable(), "nvrtc"))
 
 
+def test_a_plugin_from_a_wheel_finds_the_wheels_beside_it(machine, build_folder):
+    machine.healthy(without=["nvrtc"])
+    library = machine.nvrtc(folder="packages/nvidia/cu13/lib")
+    plugins = machine.env["ENGINE_PLUGIN_PATH"] = machine.root / "packages/engine_llm/native/lib/engine/plugins"
+    plugins.mkdir(parents=True)
+    shutil.copy(build_folder / "lib/engine/plugins/cuda.so", plugins)
+    assert library.samefile(path_of(machine.json("doctor", "--backend", "cuda")["plugins"][0], "nvrtc"))
+
+
 @pytest.mark.parametrize(
     ("driver", "architecture", "installed", "chosen", "code"),
     [

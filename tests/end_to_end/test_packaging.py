@@ -60,7 +60,7 @@ def test_the_core_alone_says_that_it_needs_a_plugin(tmp_path):
 def test_the_core_links_no_gpu_library_and_no_libcurl(prefix):
     binaries = [file for file in [*prefix.path.glob("bin/*"), *prefix.path.glob("lib/**/*")] if file.is_file()]
     binaries = [file for file in binaries if file.parent.name != "plugins" and file.read_bytes().startswith(b"\x7fELF")]
-    assert {"engine", "engine-probe"} <= {file.name for file in binaries}
+    assert {"engine", "engine-probe", "libengine.so.1"} <= {file.name for file in binaries}
     for file in binaries:
         loaded = [line.split()[0] for line in run(need("ldd"), file).splitlines()]
         assert [name for name in loaded if UNWANTED_LIBRARY.match(name)] == [], file

@@ -1,6 +1,7 @@
 // The plugin's only file that calls the operating system. This one is for Linux.
 #include "plugins/cuda/discovery/machine.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <sys/stat.h>
@@ -86,6 +87,16 @@ void add_prefix(Texts& folders, const std::string& prefix) {
         "/lib64/python3*/site-packages/nvidia/*/lib", "/lib/python3*/dist-packages/nvidia/*/lib"}) {
     add_matches(folders, prefix, pattern);
   }
+}
+
+// A plugin that came in a wheel has NVIDIA's wheels for neighbours, whether or not their environment is activated.
+void add_neighbouring_wheels(Texts& folders) {
+  Dl_info own{};
+  if (dladdr(reinterpret_cast<void*>(&add_neighbouring_wheels), &own) == 0) return;
+  const std::string path = own.dli_fname;
+  const size_t package = path.rfind("/engine_llm/native/");
+  if (path.starts_with('/') && package != std::string::npos)
+    add_matches(folders, path.substr(0, package), "/nvidia/*/lib");
 }
 
 void add_loader_folders(Texts& folders, const std::string& root) {
@@ -185,6 +196,7 @@ std::vector<std::string> library_folders(const std::string& root, const std::str
     if (folder.starts_with('/')) add_matches(folders, folder, "");
   }
   if (data_folder.starts_with('/')) add_matches(folders, data_folder, "/cuda/*/nvidia/*/lib");
+  add_neighbouring_wheels(folders);
   for (const char* name : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"})
     add_prefix(folders, environment(name));
   for (const std::string& folder : split_path(environment("PYTHONPATH"))) {

@@ -1,0 +1,16 @@
+# libengine: the C API of sdk/include/engine/engine.h.
+file(STRINGS ${PROJECT_SOURCE_DIR}/sdk/include/engine/engine.h major REGEX "^#define ENGINE_API_MAJOR ")
+string(REGEX MATCH "[0-9]+$" major "${major}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(libengine SHARED ${sources})
+target_compile_definitions(libengine PRIVATE ENGINE_BUILDING_LIBRARY)
+target_link_libraries(libengine PRIVATE engine_chat engine_setup)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(libengine PRIVATE "LINKER:--version-script=${exports}")
+# With no VERSION the file has its soname for a name, which suits a wheel: one cannot hold links.
+set_target_properties(libengine PROPERTIES
+  OUTPUT_NAME engine SOVERSION ${major} LINK_DEPENDS ${exports}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH "$ORIGIN/engine")
+add_dependencies(libengine engine-probe)
+install(TARGETS libengine LIBRARY DESTINATION lib COMPONENT library)
