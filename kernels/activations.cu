@@ -3,7 +3,8 @@
 
 // Puts a token's row through its norm and into 16 bits, a block a token. Fragment order is [8 tokens][32
 // columns][lane], so that a warp reads its right operands as 512 bytes in a row.
-KERNEL(1024) narrow(const NarrowParameters p) {
+KERNEL(1024) narrow(const NarrowParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   begin_kernel();
   const int token = blockIdx.x, width = p.input.width;
   const float* row = p.input.data + u64(token) * width;

@@ -5,10 +5,12 @@
 // A sequence's first run is then the only one to read its slot, and so may write it.
 constexpr int taps = TAPS, kept = taps - 1, run_tokens = larger(8, kept);
 
-// blockIdx.x is a token, and works if a run starts there.
-KERNEL(256) convolve(const __grid_constant__ ConvolutionParameters p) {
-  const Sequence sequence = p.sequences[p.token_sequences[blockIdx.x]];
-  const int first = blockIdx.x - sequence.first_token, channel = blockIdx.y * blockDim.x + threadIdx.x;
+// Each token has its blocks, which work if a run starts there.
+KERNEL(256) convolve(const __grid_constant__ ConvolutionParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
+  const int across = divide_up(p.channels, blockDim.x), own_token = blockIdx.x / across;
+  const Sequence sequence = p.sequences[p.token_sequences[own_token]];
+  const int first = own_token - sequence.first_token, channel = blockIdx.x % across * blockDim.x + threadIdx.x;
   let_next_kernel_start();
   if (first % run_tokens != 0 || channel >= p.channels) return wait_for_earlier_kernels();
 

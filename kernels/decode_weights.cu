@@ -5,7 +5,8 @@
 constexpr Format format = Format::FORMAT;
 
 // A block a token.
-KERNEL(1024) embed(const EmbedParameters p) {
+KERNEL(1024) embed(const EmbedParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   begin_kernel();
   const int id = p.ids[blockIdx.x], width = p.table.columns;
   float* row = p.output + u64(blockIdx.x) * width;
@@ -31,7 +32,8 @@ KERNEL(128) expand(const ExpandParameters p) {
 // The two products in f32, without tensor cores, serve exact nodes such as routers, f32 weights, and Volta.
 
 // For a few tokens, with their RMS norm: a block takes one row, and has its first weights before the tokens exist.
-KERNEL(256) multiply_row(const __grid_constant__ PlainProductParameters p) {
+KERNEL(256) multiply_row(const __grid_constant__ PlainProductParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   __shared__ float partials[2 * plain_row_tokens][8];
   const int row = blockIdx.x, width = p.input.width, first = blockIdx.y * plain_row_tokens;
   const auto weights_at = [&](int column) {

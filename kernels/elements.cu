@@ -21,7 +21,8 @@ INLINE float combine(Operator operation, float a, float b) {
 }
 
 // unary, binary and glu.
-KERNEL(256) map(const ElementParameters p) {
+KERNEL(256) map(const ElementParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   begin_kernel();
   const u64 i = element_index();
   if (i >= p.count) return;
@@ -30,7 +31,8 @@ KERNEL(256) map(const ElementParameters p) {
 }
 
 // select_rows, slice, concat and reshape.
-KERNEL(256) copy(const CopyParameters p) {
+KERNEL(256) copy(const CopyParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   const u64 i = element_index(), row = i / p.width, column = i % p.width;
   const u64 source_row = p.source_rows && i < p.count ? p.source_rows[row] : row;
   begin_kernel();

@@ -67,7 +67,7 @@ expert_product(const __grid_constant__ ExpertProductParameters p) {
     fetch_tokens(chunk + 1);
     multiply_bands<format_0, format_1>(
         stage, first, second, {own + chunk % 2 * block_tokens * token_units, tiled ? 1 : 4, 8 * token_units}, sums);
-    ring.pop();
+    __syncwarp();
     fetch_weights(chunk + product_stages);
   }
 

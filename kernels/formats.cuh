@@ -47,6 +47,7 @@ enum class Scales {
 // What a stored quant stands for: itself, one of 16 values, or with its neighbours a point of a codebook.
 enum class Levels { linear, iq4, fp4, iq2_wide, iq3_wide, codebook };
 
+constexpr int line_bytes = 128;
 constexpr int tile_rows = 16;
 constexpr int tile_columns = 256;
 constexpr int float_tile_columns = 64;

@@ -47,7 +47,8 @@ INLINE void stage_token(const DeltaParameters& p, u64 token, int head, int first
 }
 
 // blockIdx.y is the sequence.
-KERNEL(threads) gated_delta(const __grid_constant__ DeltaParameters p) {
+KERNEL(threads) gated_delta(const __grid_constant__ DeltaParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   __shared__ StagedToken tokens[batch];
   const Sequence sequence = p.sequences[blockIdx.y];
   const int head = blockIdx.x % p.heads, first_column = blockIdx.x / p.heads * delta_block_columns;

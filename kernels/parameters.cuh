@@ -89,7 +89,7 @@ struct Part {
   int first_job;
 };
 
-constexpr int product_stages = 2;
+constexpr int product_stages = 2;         // deeper rings are no faster
 constexpr int single_product_warps = 16;  // at 64 registers a thread, two blocks share a multiprocessor
 constexpr int batch_product_warps = 8;
 constexpr int partial_padding = 4;  // spreads a fragment's columns over the banks

@@ -50,6 +50,13 @@ INLINE void begin_kernel() {
   wait_for_earlier_kernels();
 }
 
+// A small kernel may be launched with a block for every multiprocessor, of which only `blocks` have work; see Launcher.
+INLINE bool is_spare(u32 blocks) {
+  if (blockIdx.x < blocks) return false;
+  begin_kernel();
+  return true;
+}
+
 // ---- 16-bit floats, alone and in pairs ----
 
 constexpr float largest_f16 = 65504;
@@ -181,14 +188,21 @@ INLINE void expect_bytes(u64* barrier, int bytes) {
 #endif
 }
 
+// Hopper's NVRTCs know only the cluster's form, which on sm_120 is a slow call that takes gigabytes of stack.
+#if __CUDA_ARCH__ >= 1000
+#define BULK_TARGET "cta"
+#else
+#define BULK_TARGET "cluster"
+#endif
+
 // Weights pass by once a step. Marked to leave L2 first, they do not push out code and activations.
 INLINE void stream_bytes(void* shared, const void* global, int bytes, u64* barrier) {
 #if TIER >= 90
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-          "r"(shared_address(shared)),
+      "cp.async.bulk.shared::" BULK_TARGET
+      ".global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(shared)),
       "l"(global), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
       : "memory");
 #endif

@@ -89,7 +89,7 @@ class TileStream {
   INLINE const u8* front() const { return ring_.front(); }
 
   INLINE void pop() {
-    ring_.pop();
+    __syncwarp();
     fetch();
   }
 

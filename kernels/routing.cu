@@ -2,7 +2,8 @@
 #include "functions.cuh"
 
 // A block a row. An expert's rank is the number of those that beat it.
-KERNEL(256) route(const RouteParameters p) {
+KERNEL(256) route(const RouteParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   extern __shared__ __align__(16) float logits[];
   const int experts = p.choices.experts, top_k = p.choices.top_k, padded = round_up(experts, 4);
   int* chosen = reinterpret_cast<int*>(logits + padded);

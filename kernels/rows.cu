@@ -1,7 +1,8 @@
 // Ops over whole rows that no fusion took, a block a row, and matmul, all in f32.
 #include "functions.cuh"
 
-KERNEL(1024) normalize(const NormParameters p) {
+KERNEL(1024) normalize(const NormParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   const int width = p.input.width;
   const u64 first = u64(blockIdx.x) * width;
   if (p.input.norm.weight && threadIdx.x * 8 < width) prefetch(p.input.norm.weight + threadIdx.x * 8);

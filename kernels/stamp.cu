@@ -2,7 +2,8 @@
 // a profile keeps the overlap that it measures.
 #include "primitives.cuh"
 
-KERNEL(1) stamp(const StampParameters p) {
+KERNEL(1) stamp(const StampParameters p, u32 blocks) {
+  if (is_spare(blocks)) return;
   begin_kernel();
   u64 now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)::"memory");

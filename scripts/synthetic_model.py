@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write a GGUF file with the sizes and Q4_K_M types of a well-known model, and random weights.
+"""Write a GGUF file with the sizes and types of a well-known model, and random weights.
 
 Such a file is as fast as the real one, so it serves for benchmarks with no download. What it says is nonsense.
 It needs only numpy.
@@ -31,6 +31,7 @@ class Encoding:
 
 ENCODINGS = {
     "f32": Encoding(0, 1, 4),
+    "bf16": Encoding(30, 1, 2),
     "q5_0": Encoding(6, 32, 22, ((0, 1 / 9.2),)),
     "q8_0": Encoding(8, 32, 34, ((0, 1 / 74),)),
     "q4_k": Encoding(12, 256, 144, ((0, 1 / 258), (2, 7.5 / 258))),
@@ -101,6 +102,23 @@ class Model:
         self.settings |= {"expert_count": count, "expert_used_count": used, "expert_feed_forward_length": hidden}
         self.matrix(f"blk.{layer}.ffn_gate_inp", count, self.width, encoding="f32")
         self.feed_forward(layer, hidden, "_exps", count, encoding=encoding)
+
+
+def plain(model: Model, heads: int, kv_heads: int, size: int, hidden: int, *, tied: bool) -> Model:
+    """Llama, Qwen3 or its mixture of experts."""
+    model.heads(heads, kv_heads, size)
+    model.settings |= {"feed_forward_length": hidden, "rope.freq_base": 5e5}
+    model.ends(tied)
+    for layer in range(model.layers):
+        model.norms(layer, "attn_norm", "ffn_norm")
+        model.attention(layer, heads * size, kv_heads * size)
+        if model.architecture != "llama":
+            model.norms(layer, "attn_q_norm", "attn_k_norm", size=size)
+        if model.architecture == "qwen3moe":
+            model.experts(layer, 128, 8, hidden)
+        else:
+            model.feed_forward(layer, hidden)
+    return model
 
 
 def qwen35(layers: int, mixture: bool) -> Model:
@@ -212,6 +230,10 @@ def gpt_oss(layers: int) -> Model:
 
 # Each with its number of layers.
 MODELS: dict[str, tuple[Callable[[int], Model], int]] = {
+    "llama-1b": (lambda layers: plain(Model("llama", layers, 2048, 128256), 32, 8, 64, 8192, tied=True), 16),
+    "llama-8b": (lambda layers: plain(Model("llama", layers, 4096, 128256), 32, 8, 128, 14336, tied=False), 32),
+    "qwen3-0.6b": (lambda layers: plain(Model("qwen3", layers, 1024, 151936), 16, 8, 128, 3072, tied=True), 28),
+    "qwen3-30b-a3b": (lambda layers: plain(Model("qwen3moe", layers, 2048, 151936), 32, 4, 128, 768, tied=False), 48),
     "qwen3.5-4b": (lambda layers: qwen35(layers, False), 32),
     "qwen3.5-35b-a3b": (lambda layers: qwen35(layers, True), 40),
     "gemma3-4b": (gemma3, 34),
@@ -255,8 +277,9 @@ def encode(value: Any, in_list: bool = False) -> tuple[int, bytes]:
 def random_supply(name: str, generator: np.random.Generator) -> npt.NDArray[np.uint8]:
     encoding = ENCODINGS[name]
     count = SUPPLY_BYTES // encoding.block_bytes
-    if name == "f32":
-        return generator.normal(0, DEVIATION, (count, 1)).astype("<f4").view(np.uint8)
+    if encoding.block_size == 1:  # a bf16 is the top half of an f32
+        floats = generator.normal(0, DEVIATION, (count, 1)).astype("<f4").view(np.uint8)
+        return np.ascontiguousarray(floats[:, -encoding.block_bytes :])
     blocks = generator.integers(256, size=(count, encoding.block_bytes), dtype=np.uint8)
     for place, scale in encoding.scales:
         blocks[:, place : place + 2] = np.array([scale * DEVIATION], "<f2").view(np.uint8)
@@ -304,11 +327,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("output", type=Path)
+    parser.add_argument("--type", choices=["q4_k_m", "q8_0", "bf16"], default="q4_k_m")
     parser.add_argument("--layers", type=int, help="fewer than the real model has, for a smaller file")
     parser.add_argument("--vocabulary", type=int, help="likewise: the most tokens")
     options = parser.parse_args()
     build, layers = MODELS[options.model]
     model = build(options.layers or layers)
+    for tensor in model.tensors.values():
+        if options.type != "q4_k_m" and tensor.encoding != "f32":
+            tensor.encoding = options.type
     if options.vocabulary:
         for tensor in model.tensors.values():
             if tensor.shape[0] == model.vocabulary:

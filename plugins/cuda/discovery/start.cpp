@@ -37,7 +37,9 @@ class CardStarter {
 
     const Choice nvrtc = choose_nvrtc(platform);
     setup.toolchain = {nvrtc.library.path, nvrtc.library.version, real_path(nvrtc.library.path), nvrtc.code};
-    setup.target = cap_target({tier_of(nvrtc.code.architecture), read(attribute::multiprocessors, setup.device),
+    // Hopper's form of bulk copies does not suit the later cards that would finish its PTX.
+    const int instructions = nvrtc.code.ptx && nvrtc.code.architecture == 90 ? 80 : nvrtc.code.architecture;
+    setup.target = cap_target({tier_of(instructions), read(attribute::multiprocessors, setup.device),
                                read(attribute::block_shared_bytes, setup.device)},
                               settings_.tier);
     setup.blas_path = choose_optional(Component::cublas, platform);

@@ -29,6 +29,24 @@ struct GraphKey {
   auto operator<=>(const GraphKey&) const = default;
 };
 
+struct KeptGraph {
+  Graph graph;
+  size_t last_step = 0;
+};
+
+// A server sees every batch size, and each graph takes device memory that no plan counts on.
+constexpr size_t most_graphs_a_program = 128;
+
+size_t output_bytes(const Frame& frame, uint32_t sampled_output, size_t index) {
+  return index == sampled_output ? 0 : frame.program.values[frame.program.outputs[index]].bytes(frame.counts);
+}
+
+size_t output_bytes(const Frame& frame, uint32_t sampled_output) {
+  size_t total = 0;
+  for (size_t i = 0; i < frame.program.outputs.size(); ++i) total += output_bytes(frame, sampled_output, i);
+  return total;
+}
+
 class Executor final : public kit::Executor {
  public:
   Executor(Gpu& gpu, std::unique_ptr<Blueprint> blueprint)
@@ -73,7 +91,8 @@ class Executor final : public kit::Executor {
     const kit::Counts counts = step.counts();
     const StepLayout layout(program, counts);
     const bool own_kernels = !planned.calls_library(counts);
-    Launcher launch(driver_, stream_.get(), own_kernels && gpu_.target().tier >= 90);
+    Launcher launch(driver_, stream_.get());
+    if (own_kernels) launch.overlap(gpu_.target(), counts.tokens);
     const Address base = scratch_.get();
     Frame frame{.gpu = gpu_,
                 .launch = launch,
@@ -89,6 +108,8 @@ class Executor final : public kit::Executor {
                 .counters = base + offsets.counters,
                 .samples = base + offsets.samples};
 
+    // What may run out of memory comes before anything is queued.
+    slot.outputs.at_least(driver_, output_bytes(frame, step.sampling ? step.sampling->output : kit::none));
     const size_t bytes = write_step(driver_, step, layout, slot.step);
     if (bytes > 0) check(driver_.copy_to_device(frame.step, slot.step.data(), bytes, stream_.get()), "starting a step");
     for (const kit::Copy& copy : step.copies) blueprint_->caches.copy(driver_, copy, stream_.get());
@@ -98,9 +119,7 @@ class Executor final : public kit::Executor {
     if (profile_) profile_->count(step);
     const auto enqueue = [&] { enqueue_kernels(frame, key, slot); };
     if (own_kernels && frame.decodes() && counts.wanted == counts.tokens) {
-      Graph& graph = graphs_[key];
-      if (graph.get() == nullptr) graph = capture(driver_, stream_.get(), enqueue);
-      check(driver_.launch_graph(graph.get(), stream_.get()), "launching a step");
+      check(driver_.launch_graph(graph_for(key, enqueue), stream_.get()), "launching a step");
     } else {
       enqueue();
     }
@@ -157,17 +176,27 @@ class Executor final : public kit::Executor {
     if (profile_) profile_->stamp_end(frame, key.program, tasks.size());
   }
 
+  // The driver frees a graph that is still running only when it has ended.
+  GraphExecHandle graph_for(const GraphKey& key, const std::function<void()>& enqueue) {
+    if (!graphs_.contains(key) && graphs_.size() >= most_graphs_a_program * blueprint_->programs.size()) {
+      graphs_.erase(std::min_element(graphs_.begin(), graphs_.end(), [](const auto& a, const auto& b) {
+        return a.second.last_step < b.second.last_step;
+      }));
+    }
+    KeptGraph& kept = graphs_[key];
+    if (kept.graph.get() == nullptr) kept.graph = capture(driver_, stream_.get(), enqueue);
+    kept.last_step = submitted_;
+    return kept.graph.get();
+  }
+
   void download(const Frame& frame, uint32_t sampled_output, Slot& slot) {
-    const std::vector<kit::ValueId>& outputs = frame.program.outputs;
-    const auto bytes_of = [&](size_t i) {
-      return i == sampled_output ? 0 : frame.program.values[outputs[i]].bytes(frame.counts);
-    };
-    size_t total = 0;
-    for (size_t i = 0; i < outputs.size(); ++i) total += bytes_of(i);
-    std::byte* target = slot.outputs.at_least(driver_, total);
-    for (size_t i = 0; i < outputs.size(); target += bytes_of(i++)) {
-      if (bytes_of(i) == 0) continue;
-      check(driver_.copy_to_host(target, frame.address(outputs[i]), bytes_of(i), stream_.get()), "reading an output");
+    std::byte* target = slot.outputs.data();
+    for (size_t i = 0; i < frame.program.outputs.size(); ++i) {
+      const size_t bytes = output_bytes(frame, sampled_output, i);
+      if (bytes == 0) continue;
+      check(driver_.copy_to_host(target, frame.address(frame.program.outputs[i]), bytes, stream_.get()),
+            "reading an output");
+      target += bytes;
     }
   }
 
@@ -177,7 +206,7 @@ class Executor final : public kit::Executor {
   Stream stream_;
   DeviceMemory scratch_;
   std::array<Slot, 2> slots_;
-  std::map<GraphKey, Graph> graphs_;
+  std::map<GraphKey, KeptGraph> graphs_;
   std::optional<Profile> profile_;
   size_t submitted_ = 0;
   size_t collected_ = 0;

@@ -42,16 +42,32 @@ struct Grid {
   int shared_bytes = 0;
 };
 
+/// Whether a multiprocessor holds a block of the running kernel and one of the next, each with half its shared memory.
+inline bool holds_two_kernels(const Target& target) {
+  return target.tier >= 90 && target.block_shared_bytes >= 200 * 1024;
+}
+
 class Launcher {
  public:
-  /// With `overlap`, each kernel may start before the one in front of it has ended (see kernels/primitives.cuh).
-  Launcher(const Driver& driver, StreamHandle stream, bool overlap)
-      : driver_(driver), stream_(stream), overlap_(overlap) {}
+  /// Each kernel starts when the one in front of it has ended.
+  Launcher(const Driver& driver, StreamHandle stream) : driver_(driver), stream_(stream) {}
+
+  /// From now on a kernel may start sooner, if the card allows it (see kernels/primitives.cuh).
+  void overlap(const Target& target, size_t tokens);
 
   /// Does nothing for an empty grid.
   template <typename Parameters>
   void operator()(const Kernel* kernel, const Grid& grid, Parameters parameters) {
-    launch(*kernel, grid, &parameters);
+    launch(*kernel, grid, &parameters, grid.x);
+  }
+
+  /// The same for a kernel that calls `is_spare`.
+  ///
+  /// A product's blocks start wherever there is room. If a small kernel has left the room uneven, some multiprocessor
+  /// gets two of them, and the product takes up to twice as long. So a small kernel takes one place on each.
+  template <typename Parameters>
+  void evenly(const Kernel* kernel, const Grid& grid, Parameters parameters) {
+    launch(*kernel, spread(grid), &parameters, grid.x);
   }
 
   /// The next kernel starts only when all before it has ended.
@@ -60,12 +76,15 @@ class Launcher {
   StreamHandle stream() const { return stream_; }
 
  private:
-  void launch(const Kernel& kernel, const Grid& grid, void* parameters);
+  Grid spread(Grid grid) const;
+  void launch(const Kernel& kernel, const Grid& grid, void* parameters, size_t working_blocks);
 
   const Driver& driver_;
   StreamHandle stream_;
-  bool overlap_;
+  bool overlap_ = false;
   bool fenced_ = true;
+  size_t places_ = 0;
+  int place_bytes_ = 0;
 };
 
 }  // namespace engine::cuda

@@ -16,14 +16,15 @@ Profile::Profile(const Driver& driver, StreamHandle stream, const Blueprint& blu
 }
 
 void Profile::stamp_start(const Frame& frame) const {
-  frame.launch(blueprint_.stamp, {.threads = 1},
-               kernels::StampParameters{nanoseconds_.get() + timings_.size() * sizeof(uint64_t)});
+  frame.launch.evenly(blueprint_.stamp, {.threads = 1},
+                      kernels::StampParameters{nanoseconds_.get() + timings_.size() * sizeof(uint64_t)});
 }
 
 void Profile::stamp_end(const Frame& frame, uint32_t program, size_t task) const {
-  frame.launch(blueprint_.stamp, {.threads = 1},
-               kernels::StampParameters{nanoseconds_.get() + timings_.size() * sizeof(uint64_t),
-                                        nanoseconds_.get() + (first_timings_[program] + task) * sizeof(uint64_t)});
+  frame.launch.evenly(
+      blueprint_.stamp, {.threads = 1},
+      kernels::StampParameters{nanoseconds_.get() + timings_.size() * sizeof(uint64_t),
+                               nanoseconds_.get() + (first_timings_[program] + task) * sizeof(uint64_t)});
 }
 
 void Profile::count(const kit::Step& step) {

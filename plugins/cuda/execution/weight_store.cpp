@@ -97,7 +97,7 @@ class WeightStore::Uploader {
     if (entry.repack != nullptr) {
       const auto rows = static_cast<int>(slice.rows.count);
       const size_t tiles = static_cast<size_t>(kernels::divide_up(rows, kernels::tile_rows)) * entry.matrix.chunks;
-      Launcher(driver_, stream_.get(), false)(
+      Launcher(driver_, stream_.get())(
           entry.repack, {.x = tiles, .threads = kernels::warp_size},
           kernels::RepackParameters{entry.matrix, staging_.get(), slice.largest_scale,
                                     static_cast<int>(slice.target_row), rows, static_cast<int>(stride)});

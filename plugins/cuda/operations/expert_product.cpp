@@ -7,15 +7,17 @@ namespace {
 
 using kernels::layout_of;
 
-int warp_bytes(kernels::Format format) { return kernels::product_stages * 2 * layout_of(format).tile_bytes(); }
+using Formats = std::vector<kernels::Format>;
 
-int token_bytes(kernels::Format format, int group_size) {
-  return 2 * group_size * 16 * kernels::staged_token_units(layout_of(format).tiled());
+int warp_bytes(const Formats& formats) { return kernels::product_stages * 2 * slot_bytes(formats); }
+
+int token_bytes(const Formats& formats, int group_size) {
+  return 2 * group_size * 16 * kernels::staged_token_units(layout_of(formats[0]).tiled());
 }
 
-int most_warps(const Target& target, kernels::Format format, int group_size) {
+int most_warps(const Target& target, const Formats& formats, int group_size) {
   constexpr int static_bytes = 1024;
-  return (target.block_shared_bytes - static_bytes - token_bytes(format, group_size)) / warp_bytes(format);
+  return (target.block_shared_bytes - static_bytes - token_bytes(formats, group_size)) / warp_bytes(formats);
 }
 
 }  // namespace
@@ -25,22 +27,20 @@ ExpertProduct::ExpertProduct(Setup& setup, const kernels::Matrix& first, const k
       plain_(group_size == 0),
       prepare_(plain_ ? setup.kernels.need({"rows.cu"}, "normalize")
                       : setup.kernels.need({"activations.cu"}, "narrow")) {
-  const kernels::Format other = second != nullptr ? second->format : first.format;
-  ModuleSpec module{plain_ ? "expert_plain.cu" : "expert_product.cu", define_formats({first.format, other})};
+  const Formats formats{first.format, second != nullptr ? second->format : first.format};
+  ModuleSpec module{plain_ ? "expert_plain.cu" : "expert_product.cu", define_formats(formats)};
   module.defines.push_back(define("GATED", second != nullptr ? 1 : 0));
   if (!plain_) {
-    const kernels::Format larger = warp_bytes(other) > warp_bytes(first.format) ? other : first.format;
-    warps_ = std::min(group_size == 8 ? kernels::batch_product_warps : kernels::batch_product_warps,
-                      most_warps(setup.target, larger, group_size));
+    warps_ = std::min(kernels::batch_product_warps, most_warps(setup.target, formats, group_size));
     block_rows_ = warps_ * kernels::tile_rows * (second != nullptr ? 1 : 2);
-    shared_bytes_ = warps_ * warp_bytes(larger) + token_bytes(larger, group_size);
+    shared_bytes_ = warps_ * warp_bytes(formats) + token_bytes(formats, group_size);
     module.defines.push_back(define("TOKEN_TILES", group_size / 8));
   }
   kernel_ = setup.kernels.need(module, "expert_product", shared_bytes_);
 }
 
-bool ExpertProduct::fits(const Target& target, kernels::Format format, int group_size) {
-  return most_warps(target, format, group_size) >= (group_size == 8 ? 2 : 4);
+bool ExpertProduct::fits(const Target& target, const Formats& formats, int group_size) {
+  return most_warps(target, formats, group_size) >= (group_size == 8 ? 2 : 3);
 }
 
 size_t ExpertProduct::staging_bytes(size_t rows) const {

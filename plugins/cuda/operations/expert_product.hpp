@@ -11,7 +11,7 @@ class ExpertProduct {
   ExpertProduct(Setup& setup, const kernels::Matrix& first, const kernels::Matrix* second, int group_size);
 
   /// Whether shared memory holds the tensor-core kernel for groups of that size.
-  static bool fits(const Target& target, kernels::Format format, int group_size);
+  static bool fits(const Target& target, const std::vector<kernels::Format>& formats, int group_size);
 
   /// The bytes of `staging` that `enqueue` needs for that many rows of input.
   size_t staging_bytes(size_t rows) const;

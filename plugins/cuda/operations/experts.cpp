@@ -67,10 +67,9 @@ class Experts final : public Operation {
       single_down_ = ProductKernel::plan(setup, {{&down_}, kernels::NormKind::none, finish, top_k_}, 0);
     }
     for (const int size : {8, 32, 64}) {
-      const auto fits = [&](const kernels::Matrix& matrix) {
-        return ExpertProduct::fits(setup.target, matrix.format, size);
-      };
-      if (!fits(gate_) || !fits(up_) || !fits(down_)) break;
+      if (!ExpertProduct::fits(setup.target, {gate_.format, up_.format}, size) ||
+          !ExpertProduct::fits(setup.target, {down_.format}, size))
+        break;
       add_grouping(setup, size);
       if (serves(size, most_picks)) break;
     }
@@ -133,10 +132,11 @@ class Experts final : public Operation {
         .groups = frame.workspace + groups_,
         .picks_each = top_k_};
     if (grouping.size > 0) {
-      frame.launch(group_,
-                   {1, 1, row_grid(1, static_cast<int>(std::min<size_t>(picks, 1024)) * 8).threads, 4 * experts_},
-                   kernels::GroupParameters{choices, p.order, p.groups, static_cast<int>(picks), grouping.size,
-                                            static_cast<int>(groups)});
+      frame.launch(
+          group_,
+          {1, 1, kernels::round_up(static_cast<int>(std::min<size_t>(picks, 1024)), kernels::warp_size), 4 * experts_},
+          kernels::GroupParameters{choices, p.order, p.groups, static_cast<int>(picks), grouping.size,
+                                   static_cast<int>(groups)});
     }
     grouping.gate.enqueue(frame, frame.rows(block_.input, block_.norm), rows, frame.workspace + staging_, groups, p);
     p.parts[0] = p.parts[1] = {down_, 0, outputs};

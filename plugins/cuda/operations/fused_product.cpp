@@ -51,7 +51,7 @@ class FusedProduct final : public Operation {
     if (kernel.tokens() > 1) {
       const auto order =
           kernels::layout_of(first.format).tiled() ? kernels::Order::tile_fragments : kernels::Order::float_fragments;
-      frame.launch(
+      frame.launch.evenly(
           narrow_, row_grid(tokens, padded_width(first)),
           kernels::NarrowParameters{p.input, p.narrowed, p.token_scales, padded_width(first), order, bf16 ? 1 : 0});
     }

@@ -24,13 +24,13 @@ Grid element_grid(size_t count) { return {.x = (count + 255) / 256}; }
 Enqueue normalize(Setup& setup, const kit::NormBlock& block) {
   return [block, kernel = setup.kernels.need({"rows.cu"}, "normalize")](const Frame& f) {
     const auto width = static_cast<int>(block.group_size);
-    f.launch(kernel, row_grid(f.rows(block.input) * f.width(block.input) / width, width),
-             kernels::NormParameters{{f.address(block.input), f.norm(block.norm), width},
-                                     f.address(block.output),
-                                     f.address(block.gate),
-                                     f.address(block.residual),
-                                     to_kernel(block.function),
-                                     block.scale});
+    f.launch.evenly(kernel, row_grid(f.rows(block.input) * f.width(block.input) / width, width),
+                    kernels::NormParameters{{f.address(block.input), f.norm(block.norm), width},
+                                            f.address(block.output),
+                                            f.address(block.gate),
+                                            f.address(block.residual),
+                                            to_kernel(block.function),
+                                            block.scale});
   };
 }
 
@@ -49,8 +49,8 @@ class Planner {
     const kernels::Matrix* table = &setup_.matrix(a_);
     const Kernel* kernel = setup_.kernels.need(module_for("decode_weights.cu", table->format), "embed");
     return [kernel, table, ids = b_, output = output_](const Frame& f) {
-      f.launch(kernel, row_grid(f.rows(output), table->columns),
-               kernels::EmbedParameters{*table, f.address(ids), f.address(output)});
+      f.launch.evenly(kernel, row_grid(f.rows(output), table->columns),
+                      kernels::EmbedParameters{*table, f.address(ids), f.address(output)});
     };
   }
 
@@ -58,9 +58,9 @@ class Planner {
     return [kernel = element_kernel("copy"), input = a_, output = output_](const Frame& f) {
       const size_t count = f.program.values[output].elements(f.counts);
       const auto width = static_cast<int>(f.program.values[output].elements({.wanted = 1}));
-      f.launch(kernel, element_grid(count),
-               kernels::CopyParameters{f.address(input), f.address(output), f.step + f.layout.wanted, count, width,
-                                       width, width});
+      f.launch.evenly(kernel, element_grid(count),
+                      kernels::CopyParameters{f.address(input), f.address(output), f.step + f.layout.wanted, count,
+                                              width, width, width});
     };
   }
 
@@ -140,11 +140,11 @@ class Planner {
     const Kernel* kernel = setup_.kernels.need({"convolution.cu", {define("TAPS", width(b_))}}, "convolve");
     return [kernel, op, node = node_](const Frame& f) {
       const int channels = f.width(node.input(0));
-      f.launch(kernel, {f.counts.tokens, element_grid(channels).x},
-               kernels::ConvolutionParameters{f.address(node.input(0)), f.address(node.input(1)),
-                                              f.address(node.input(2)), f.address(node.outputs[0]),
-                                              f.caches.address(node.cache), f.step + f.layout.sequences,
-                                              f.step + f.layout.token_sequences, to_kernel(op.function), channels});
+      f.launch.evenly(kernel, {f.counts.tokens * element_grid(channels).x},
+                      kernels::ConvolutionParameters{
+                          f.address(node.input(0)), f.address(node.input(1)), f.address(node.input(2)),
+                          f.address(node.outputs[0]), f.caches.address(node.cache), f.step + f.layout.sequences,
+                          f.step + f.layout.token_sequences, to_kernel(op.function), channels});
     };
   }
 
@@ -154,7 +154,7 @@ class Planner {
     return [kernel, op, node = node_](const Frame& f) {
       const auto heads = static_cast<int>(op.heads);
       const int value_size = f.width(node.outputs[0]) / heads;
-      f.launch(
+      f.launch.evenly(
           kernel, {size_t{op.heads} * kernels::divide_up(value_size, kernels::delta_block_columns), f.counts.sequences},
           kernels::DeltaParameters{f.address(node.input(0)), f.address(node.input(1)), f.address(node.input(2)),
                                    f.address(node.input(3)), f.address(node.outputs[0]), f.caches.address(node.cache),
@@ -196,10 +196,10 @@ class Planner {
   Enqueue copy(kit::ValueId input, int columns, size_t from_column, size_t to_column) const {
     return [=, kernel = element_kernel("copy"), output = output_](const Frame& f) {
       const size_t count = f.rows(output) * columns;
-      f.launch(kernel, element_grid(count),
-               kernels::CopyParameters{f.address(input) + from_column * sizeof(float),
-                                       f.address(output) + to_column * sizeof(float), 0, count, columns, f.width(input),
-                                       f.width(output)});
+      f.launch.evenly(kernel, element_grid(count),
+                      kernels::CopyParameters{f.address(input) + from_column * sizeof(float),
+                                              f.address(output) + to_column * sizeof(float), 0, count, columns,
+                                              f.width(input), f.width(output)});
     };
   }
 
@@ -215,7 +215,7 @@ class Planner {
         p.b_row_stride = f.rows(b) == f.rows(a) ? f.width(b) : 0;
         p.b_column_stride = f.width(b) == p.width ? 1 : 0;
       }
-      f.launch(kernel, element_grid(p.count), p);
+      f.launch.evenly(kernel, element_grid(p.count), p);
     };
   }
 

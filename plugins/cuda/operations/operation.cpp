@@ -6,8 +6,7 @@ namespace engine::cuda {
 
 int Setup::shared_bytes_beside_next() const {
   constexpr int reserved = 1024;  // by the hardware, for each block
-  return target.tier >= 90 && target.block_shared_bytes >= 200 * 1024 ? (target.block_shared_bytes - reserved) / 2
-                                                                      : target.block_shared_bytes;
+  return holds_two_kernels(target) ? (target.block_shared_bytes - reserved) / 2 : target.block_shared_bytes;
 }
 
 Address Frame::address(kit::ValueId id) const {
@@ -45,7 +44,8 @@ kernels::Finish to_kernel(kit::Finish finish) {
 }
 
 Grid row_grid(size_t rows, int width) {
-  const int most = rows > 256 ? 256 : 1024;  // with many rows, small blocks hide each other's barriers
+  // With many rows, small blocks hide each other's barriers. With few, a product's block must fit beside one.
+  const int most = rows > 256 ? 256 : 512;
   return {.x = rows, .threads = std::min(most, kernels::round_up(kernels::divide_up(width, 8), kernels::warp_size))};
 }
 

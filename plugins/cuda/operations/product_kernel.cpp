@@ -26,6 +26,12 @@ std::vector<std::string> define_formats(const std::vector<Format>& formats) {
   return defines;
 }
 
+int slot_bytes(const std::vector<Format>& formats) {
+  int bytes = 0;
+  for (const Format format : formats) bytes = std::max(bytes, kernels::layout_of(format).tile_bytes());
+  return bytes;
+}
+
 std::optional<ProductKernel> ProductKernel::plan(Setup& setup, const ProductShape& shape, int token_tiles) {
   const bool single = token_tiles == 0;
   const bool gated = shape.finish == kernels::Finish::gate;
@@ -38,18 +44,17 @@ std::optional<ProductKernel> ProductKernel::plan(Setup& setup, const ProductShap
   planned.tokens_ = single ? 1 : 8 * token_tiles;
   planned.blocks_ = setup.target.multiprocessors;
   std::set<Format> formats;
-  int tile_bytes = 0;
   for (const kernels::Matrix* matrix : shape.matrices) {
     formats.insert(matrix->format);
-    tile_bytes = std::max(tile_bytes, kernels::layout_of(matrix->format).tile_bytes());
     planned.first_jobs_.push_back(planned.jobs_);
     planned.jobs_ += divide_up(matrix->rows, job_rows) * experts_below;
   }
 
-  const int static_bytes = 512 + 8 * shape.top_k;
+  const int static_bytes = 768 + 8 * shape.top_k;
   const int spans = divide_up(width, kernels::tile_columns);
   const int input_bytes = single ? spans * (kernels::tile_columns * 2 + 64 + 4) + kernels::single_product_warps * 4 : 0;
-  const int warp_bytes = kernels::product_stages * job_rows / kernels::tile_rows * tile_bytes +
+  const int stage_bytes = job_rows / kernels::tile_rows * slot_bytes({formats.begin(), formats.end()});
+  const int warp_bytes = kernels::product_stages * stage_bytes +
                          (single ? 2 : planned.tokens_) * (job_rows + kernels::partial_padding) * 4;
   // From 32 tokens on, the sums leave no registers for a second block anyway.
   const int budget =
@@ -59,8 +64,8 @@ std::optional<ProductKernel> ProductKernel::plan(Setup& setup, const ProductShap
   if (warps < (token_tiles == 1 ? 2 : 4)) return std::nullopt;
   planned.arrange_warps(warps, gated ? 2 : 1, divide_up(width, kernels::layout_of(first.format).columns()));
 
-  // With one token it takes all that it may, so that no multiprocessor gets two blocks of one kernel.
-  planned.shared_bytes_ = single ? budget : planned.row_warps_ * planned.column_warps_ * warp_bytes;
+  // With few tokens it takes all that it may, so that no multiprocessor gets two blocks of one kernel.
+  planned.shared_bytes_ = token_tiles <= 2 ? budget : planned.row_warps_ * planned.column_warps_ * warp_bytes;
   const auto known = [&](const char* name, auto value) { return define(name, single ? static_cast<int>(value) : 0); };
   ModuleSpec module{"product.cu", define_formats({formats.begin(), formats.end()})};
   module.defines.insert(module.defines.end(),

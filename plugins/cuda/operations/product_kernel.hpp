@@ -17,6 +17,9 @@ int padded_width(const kernels::Matrix& matrix);
 /// The macros of kernels/tile_ring.cuh. The last format stands for any that are left out.
 std::vector<std::string> define_formats(const std::vector<kernels::Format>& formats);
 
+/// The shared memory that kernels/tile_ring.cuh gives to a tile of any of these formats.
+int slot_bytes(const std::vector<kernels::Format>& formats);
+
 struct ProductShape {
   std::vector<const kernels::Matrix*> matrices;
   kernels::NormKind norm;

@@ -15,11 +15,11 @@ class Router {
 
   void enqueue(const Frame& frame, Address ids, Address weights) const {
     const int threads = std::min(256, kernels::round_up(experts_, kernels::warp_size));
-    frame.launch(kernel_, {frame.rows(routing_.logits), 1, threads, shared_bytes_},
-                 kernels::RouteParameters{frame.address(routing_.logits),
-                                          frame.address(routing_.scales),
-                                          {ids, weights, static_cast<int>(routing_.op.top_k), experts_},
-                                          routing_.op.normalise ? 1 : 0});
+    frame.launch.evenly(kernel_, {frame.rows(routing_.logits), 1, threads, shared_bytes_},
+                        kernels::RouteParameters{frame.address(routing_.logits),
+                                                 frame.address(routing_.scales),
+                                                 {ids, weights, static_cast<int>(routing_.op.top_k), experts_},
+                                                 routing_.op.normalise ? 1 : 0});
   }
 
  private:

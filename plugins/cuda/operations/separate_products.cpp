@@ -91,13 +91,13 @@ class PlainProducts final : public SeparateProducts {
     if (projection_.norm && (by_blocks || projection_.norm->centred)) {
       const Address normalized = frame.workspace + normalized_;
       if (index == 0)
-        frame.launch(normalize_, row_grid(tokens, weight.columns), kernels::NormParameters{p.input, normalized});
+        frame.launch.evenly(normalize_, row_grid(tokens, weight.columns), kernels::NormParameters{p.input, normalized});
       p.input = {normalized, {}, weight.columns};
     }
     if (by_blocks) {
       frame.launch(block_kernels_[index], {.x = blocks(weight.rows)}, p);
     } else {
-      frame.launch(
+      frame.launch.evenly(
           row_kernels_[index],
           {static_cast<size_t>(weight.rows), static_cast<size_t>(kernels::divide_up(tokens, kernels::plain_row_tokens)),
            std::min(256, row_grid(1, weight.columns).threads)},
