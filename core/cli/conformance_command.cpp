@@ -3,6 +3,7 @@
 #include "core/backends/open_device.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
+#include "core/cli/command.hpp"
 #include "core/cli/json.hpp"
 #include "core/cli/progress_bar.hpp"
 #include "core/cli/terminal.hpp"
