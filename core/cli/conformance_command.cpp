@@ -35,7 +35,7 @@ Json to_json(const Report& report, const std::string& device) {
       .set("failed", report.count(Status::failed))
       .set("not_offered", report.count(Status::not_offered))
       .set("not_run", report.not_run)
-      .set("widened", std::move(widened))
+      .set("widened", widened)
       .set("failures", outcomes_with(report, Status::failed))
       .set("declines", outcomes_with(report, Status::declined));
 }

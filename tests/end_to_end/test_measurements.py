@@ -50,7 +50,8 @@ def test_bench_runs_each_test_in_a_context_of_their_size(engine, backend):
 
 
 def test_a_profile_accounts_for_every_step_and_weight(engine):
-    flags = ("bench", "demo", "--prefill", 8, "--decode", 4, "--depth", 70, "--repeat", 1, "--backend", "cpu", "--threads", 1)
+    tests = ("--prefill", 8, "--decode", 4, "--depth", 70, "--repeat", 1)
+    flags = ("bench", "demo", *tests, "--backend", "cpu", "--threads", 1)
     report = engine.json(*flags, "--profile")
     prefill, decode = ({row["op"]: row for row in result["profile"]} for result in report["results"])
     assert decode["attention"]["runs"] == 4 * prefill["attention"]["runs"] > 0
