@@ -63,7 +63,7 @@ std::string unescape_pointer(std::string_view part) {
       std::from_chars(&part[index + 1], &part[index + 1] + 2, code, 16);
       index += 2;
     } else if (code == '~' && index + 1 < part.size()) {
-      code = part[++index] == '1' ? '/' : '~';
+      code = static_cast<uint8_t>(part[++index] == '1' ? '/' : '~');
     }
     text += static_cast<char>(code);
   }

@@ -41,10 +41,11 @@ class PatternParser {
 
   uint32_t take_number(int base, size_t most_digits) {
     uint32_t value = 0;
-    const auto [end, error] =
-        std::from_chars(rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), value, base);
-    if (error != std::errc() || (base == 16 && end != rest_.data() + most_digits)) bad_input("it lacks a number");
-    rest_.remove_prefix(end - rest_.data());
+    const std::string digits(rest_.substr(0, most_digits));
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
+    const auto size = static_cast<size_t>(end - digits.data());
+    if (error != std::errc() || (base == 16 && size != most_digits)) bad_input("it lacks a number");
+    rest_.remove_prefix(size);
     return value;
   }
 

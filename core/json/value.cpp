@@ -4,7 +4,9 @@
 #include <charconv>
 #include <cmath>
 #include <deque>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "core/base/error.hpp"
 
@@ -54,11 +56,10 @@ class JsonValue::Builder {
 
   bool end_object() {
     Node& object = *containers_.back();
-    object.by_key.assign(object.children.rbegin(), object.children.rend());
-    std::ranges::stable_sort(object.by_key, {}, &Node::key);
-    std::erase_if(object.children, [&](const Node* member) {
-      return *std::ranges::lower_bound(object.by_key, member->key, {}, &Node::key) != member;
-    });
+    std::map<std::string_view, const Node*> latest;
+    for (const Node* member : object.children) latest[member->key] = member;
+    for (const auto& [key, member] : latest) object.by_key.push_back(member);
+    std::erase_if(object.children, [&](const Node* member) { return latest[member->key] != member; });
     return end_array();
   }
 

@@ -93,7 +93,7 @@ Computation read_rerank_request(const JsonValue& body, const std::string& name) 
     const Relevance relevance = rerank(model, query, documents);
     std::vector<size_t> order(documents.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](size_t index) { return relevance.scores[index]; });
+    std::ranges::sort(order, {}, [&](size_t index) { return std::pair(-relevance.scores[index], index); });
     order.resize(std::min(wanted, order.size()));
     Json results = Json::array();
     for (const size_t index : order) {
