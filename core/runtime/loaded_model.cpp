@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "core/backends/layers.hpp"
 #include "core/backends/survey.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
@@ -46,6 +47,15 @@ void warn_of_wide_caches(const Fit& fit, backends::DeviceSet& devices) {
   }
 }
 
+bool has_experts(const OpenModel& model) { return !backends::Layers(model.network.graph).with_experts.empty(); }
+
+// One context is given for all the models, and an embedder's is far shorter than that of a chat model beside it.
+Workload workload_of(const OpenModel& model, Workload workload, size_t model_count) {
+  if (workload.context && model_count > 1)
+    workload.context = std::min(*workload.context, model.network.trained_context);
+  return workload;
+}
+
 }  // namespace
 
 OpenModel OpenModel::open(const std::filesystem::path& path) {
@@ -55,11 +65,11 @@ OpenModel OpenModel::open(const std::filesystem::path& path) {
 
 /// A model that has its devices and its share of their memory, and has yet to be loaded.
 struct LoadedModel::Planned {
-  Planned(OpenModel opened, backends::Survey& survey, const LoadOptions& options)
+  Planned(OpenModel opened, backends::Survey& survey, const Workload& workload, size_t prompt_tokens)
       : model(std::move(opened)),
         devices(survey),
-        fit(model.network, devices, options.workload,
-            static_cast<uint32_t>(std::min<size_t>(options.prompt_tokens + room_to_answer, kit::none))) {}
+        fit(model.network, devices, workload,
+            static_cast<uint32_t>(std::min<size_t>(prompt_tokens + room_to_answer, kit::none))) {}
 
   OpenModel model;
   backends::DeviceSet devices;
@@ -71,7 +81,8 @@ std::vector<std::unique_ptr<LoadedModel::Planned>> LoadedModel::plan(std::span<O
                                                                      const LoadOptions& options,
                                                                      backends::Survey& survey) {
   for (OpenModel& model : models) {
-    const uint32_t most_context = options.workload.context.value_or(model.network.trained_context);
+    const Workload workload = workload_of(model, options.workload, models.size());
+    const uint32_t most_context = workload.context.value_or(model.network.trained_context);
     require_trained_context(model.network, most_context);
     if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, most_context);
     if (options.cache_element) set_cache_element(model.network.graph, *options.cache_element);
@@ -84,7 +95,14 @@ std::vector<std::unique_ptr<LoadedModel::Planned>> LoadedModel::plan(std::span<O
   static std::mutex planning;  // two fits at once would count on the same free memory
   const std::lock_guard lock(planning);
   std::vector<std::unique_ptr<Planned>> planned;
-  for (OpenModel& model : models) planned.push_back(std::make_unique<Planned>(std::move(model), survey, options));
+  planned.reserve(models.size());
+  const bool any_has_experts = std::ranges::any_of(models, has_experts);
+  for (OpenModel& model : models) {
+    // A fit refuses --cpu-experts for a dense model, which is right only if the flag is of no use to another.
+    survey.request.cpu_experts = any_has_experts && !has_experts(model) ? std::nullopt : options.backend.cpu_experts;
+    const Workload workload = workload_of(model, options.workload, models.size());
+    planned.push_back(std::make_unique<Planned>(std::move(model), survey, workload, options.prompt_tokens));
+  }
   for (size_t index = 0; index < planned.size(); ++index) {
     Fit& fit = planned[index]->fit;
     fit.grow(static_cast<uint32_t>(planned.size() - index));

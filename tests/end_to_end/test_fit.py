@@ -5,6 +5,7 @@ import json
 import pytest
 from conftest import SOURCE_FOLDER
 from installation import installed_fixture  # noqa: F401
+from served import Server
 
 FIXTURES = SOURCE_FOLDER / "tests/fixtures/models"
 TEXT = SOURCE_FOLDER / "models/held_out.txt"
@@ -100,6 +101,34 @@ def test_with_no_gpu_the_limit_is_the_cpus(installed):
     whole = size_of(placement(installed, "demo")["cpu:0"])
     report = installed.doctor("demo", "--memory-limit", f"{whole - 1}B")["model"]
     assert report["largest_context"] == 1024 - 64
+
+
+def serving_log(engine, *arguments):
+    with Server(engine, *arguments, "--backend", "a", "--parallel", 1, "--threads", 1) as server:
+        return server.log.read_text()
+
+
+def test_the_models_of_a_server_share_one_limit(gpus):
+    twin = gpus.home / "twin.gguf"
+    twin.symlink_to(SOURCE_FOLDER / "models/demo.gguf")
+    one = whole_size(gpus, "demo")
+    roomy, tight = (serving_log(gpus, "demo", twin, "--memory-limit", f"{one * n // 4}B") for n in (9, 7))
+    assert roomy.count("a:0 takes all 2 layers") == 2
+    assert tight.count("a:0 takes all 2 layers") == 1 and "cpu:0 takes 1 of 2 layers" in tight
+
+
+def test_each_model_of_a_server_takes_the_context_up_to_its_own(gpus):
+    with Server(gpus, "demo", FIXTURES / "bert.gguf", "--context", 512) as server:
+        assert [model["context_length"] for model in server.json("/v1/models")["data"]] == [512, 64]
+        assert "with a context of 64 tokens" in server.log.read_text()
+    assert "beyond the 64" in gpus("serve", FIXTURES / "bert.gguf", "--context", 512, "--port", 0, status=2).stderr
+
+
+def test_a_server_moves_the_experts_of_the_models_that_have_them(gpus):
+    log = serving_log(gpus, "demo", FIXTURES / "qwen3_moe.gguf", FIXTURES / "bert.gguf", "--cpu-experts", 1)
+    assert "cpu:0 takes the experts of 1 layer" in log
+    dense = ("demo", FIXTURES / "bert.gguf", "--cpu-experts", 1, "--port", 0)
+    assert "has no experts" in gpus("serve", *dense, status=2).stderr
 
 
 def test_flags_override_the_fit(gpus):
