@@ -42,7 +42,7 @@ void scale_as_llama3(std::vector<float>& frequencies, const Metadata& parameters
 }
 
 struct Yarn {
-  Metadata factor, original_context, fast_turns, slow_turns, truncate, attention_factor;
+  Metadata factor, original_context, fast_turns, slow_turns, truncate;
 };
 
 /// As Llama 3's, but the blend goes by the pair's number, and scores are sharpened to make up for the longer context.
@@ -62,7 +62,7 @@ void scale_as_yarn(RopeFrequencies& rope, double theta, const Yarn& yarn) {
     const double scaled = std::clamp((static_cast<double>(pair) - low) / (high == low ? 0.001 : high - low), 0.0, 1.0);
     rope.frequencies[pair] = static_cast<float>(rope.frequencies[pair] * (1 - scaled + scaled / factor));
   }
-  rope.scale = positive_or(yarn.attention_factor, 1 + 0.1 * std::log(factor));
+  rope.scale = static_cast<float>(1 + 0.1 * std::log(factor));
   rope.context = static_cast<uint32_t>(std::min(factor * context, 0x1p30));
 }
 
@@ -88,9 +88,10 @@ RopeFrequencies from_gguf(const Settings& settings, Checkpoint& checkpoint, uint
     scale_linearly(frequencies, positive_or(settings.find({"rope.scaling.factor", "rope.scale_linear"}, {}), 1));
   } else if (type.string() == "yarn") {
     refuse_if_present(scaling("yarn_log_multiplier"));
+    // yarn_attn_factor is passed over, as llama.cpp does: it may be a config's attn_factor, which transformers ignores.
     scale_as_yarn(rope, theta,
                   {scaling("factor"), scaling("original_context_length"), scaling("yarn_beta_fast"),
-                   scaling("yarn_beta_slow"), scaling("yarn_truncate"), scaling("yarn_attn_factor")});
+                   scaling("yarn_beta_slow"), scaling("yarn_truncate")});
   } else if (type.string() != "none") {
     refuse_scaling(type, "none, linear, yarn, llama3 (as rope_freqs.weight)");
   }
@@ -133,10 +134,10 @@ RopeFrequencies from_config(const Settings& settings, uint32_t head_size, bool l
     scale_as_llama3(rope.frequencies, parameters);
   } else if (name == "yarn") {
     refuse_if_present(parameters["mscale_all_dim"]);
-    scale_as_yarn(
-        rope, theta,
-        {parameters["factor"], find("original_max_position_embeddings", "max_position_embeddings"),
-         parameters["beta_fast"], parameters["beta_slow"], parameters["truncate"], parameters["attention_factor"]});
+    scale_as_yarn(rope, theta,
+                  {parameters["factor"], find("original_max_position_embeddings", "max_position_embeddings"),
+                   parameters["beta_fast"], parameters["beta_slow"], parameters["truncate"]});
+    rope.scale = positive_or(parameters["attention_factor"], rope.scale);
   } else if (proportional) {
     // The pairs are those of the whole head, and the slow ones stand still.
     std::fill(rope.frequencies.begin() + rotated / 2, rope.frequencies.end(), 0.0F);
