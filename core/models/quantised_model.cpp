@@ -70,7 +70,7 @@ void quantise_model(LanguageModel& model, std::string_view encoding) {
   std::map<std::string, size_t> kept;
   for (size_t i = 0; i < stored.size(); ++i) {
     if (!candidates[i]) continue;
-    const bool is_float = kit::find_encoding(stored[i].encoding)->block_size == 1;
+    const bool is_float = stored[i].encoding == "f32" || stored[i].encoding == "f16" || stored[i].encoding == "bf16";
     const kit::Encoding* target = is_float ? encoding_for(stored[i], model, encoding) : nullptr;
     if (target != nullptr) model.graph.constants[i].encoding = target->name;
     ++(target != nullptr ? changed : kept)[model.graph.constants[i].encoding];

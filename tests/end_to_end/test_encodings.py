@@ -7,6 +7,7 @@ import pytest
 
 Q1_0 = 41
 Q8_K = 15
+F8_E4M3 = 43
 
 
 @pytest.fixture
@@ -103,6 +104,8 @@ def test_quantising_takes_q8_0_for_short_rows_and_leaves_the_positions(engine, s
 def test_quantising_says_what_it_leaves_and_refuses_what_it_cannot_do(score, rewritten):
     mixed = rewritten("attn_q", Q1_0, signs_as_q1_0)
     assert "13 to q8_0, 2 left in q1_0" in score(mixed, "--quantize", "q8_0").stderr
+    eight_bits = rewritten("attn_q", F8_E4M3, lambda halves: bytes(len(halves) // 2))
+    assert "13 to q8_0, 2 left in f8_e4m3" in score(eight_bits, "--quantize", "q8_0").stderr
     message = score(rewritten("weight", Q1_0, signs_as_q1_0), "--quantize", "q8_0", status=2).stderr
     assert "nothing to quantise" in message and "15 in q1_0" in message
     message = score("demo", "--quantize", "q3_k", status=2).stderr
