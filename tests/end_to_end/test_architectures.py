@@ -4,8 +4,10 @@ import array
 import math
 
 import pytest
+from served import Server
 
 FAMILIES = ["gemma3_text", "gemma4", "gemma4_moe", "gpt_oss", "gpt_oss_mxfp4", "qwen35", "qwen35_moe", "qwen3_moe"]
+FAMILIES += ["gemma4_unified", "qwen3_yarn"]
 
 
 @pytest.fixture
@@ -34,3 +36,11 @@ def test_an_embedding_agrees_with_transformers(engine, backend, fixtures, family
     expected = array.array("f", (fixtures / f"{family}.embedding").read_bytes())
     assert len(actual["embedding"]) == len(expected)
     assert sum(a * b for a, b in zip(actual["embedding"], expected, strict=True)) / math.hypot(*expected) >= 0.999
+
+
+def test_reranking_agrees_with_transformers(engine, backend, fixtures):
+    expected = {"the dog": 0.62543, "a cat sat": 0.61067, "rain": 0.55090}  # the sigmoid of its logit, in float32
+    with Server(engine, fixtures / "bert_reranker", "--backend", backend, "--strict") as server:
+        results = server.json("/v1/rerank", {"query": "a cat", "documents": list(expected)})["results"]
+    assert [result["index"] for result in results] == [0, 1, 2]
+    assert [result["relevance_score"] for result in results] == pytest.approx(list(expected.values()), abs=0.005)
