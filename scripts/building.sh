@@ -121,11 +121,25 @@ make_scratch() {
   if [[ -n ${KEEP_SCRATCH:-} ]]; then say "Working in $scratch"; else trap 'rm -rf --one-file-system "$scratch"' EXIT; fi
 }
 
-# expect_answer DEVICE ENGINE...: the command ENGINE continues a text with the demo model, on that device.
+# expect_answer DEVICE ENGINE...: the command ENGINE gives the demo model's known greedy text, on that device.
 expect_answer() {
-  local answer named=()
+  local answer named=() expected=', I am sure, to be m'
   [[ $1 == cpu:0 ]] || named=(--device "$1")
   answer=$("${@:2}" run demo --raw -p "It is a truth" -n 8 --temperature 0 --json "${named[@]}" </dev/null)
   grep -qE "\"device\": *\"$1" <<<"$answer" || refuse "$1 did not run the model: $answer"
-  grep -oE '"text": *"[^"]*[a-z]{2}[^"]*"' <<<"$answer" >&2 || refuse "The answer has no words: $answer"
+  grep -oE "\"text\": *\"$expected\"" <<<"$answer" >&2 || refuse "The text is not '$expected': $answer"
+}
+
+# expect_plugin NAME ENGINE...: the command ENGINE loads that plugin, which works or lacks only its hardware.
+# Python runs on this machine, so ENGINE may be in a bare root.
+expect_plugin() {
+  local report state
+  has python3 || refuse "Install python3 first."
+  report=$("${@:2}" doctor --json </dev/null) || (($? == 3)) || refuse "doctor failed: $report" # 3: no usable backend
+  state=$(python3 -c '
+import json, sys
+found = [plugin for plugin in json.load(sys.stdin)["plugins"] if plugin["name"] == sys.argv[1]]
+print((found[0]["reason"] or found[0]["status"]) if found else "not found")' "$1" <<<"$report")
+  [[ $state =~ ^(ok|no_device|software_device)$ ]] || refuse "The plugin $1 is not usable ($state): $report"
+  say "The plugin $1 loads: $state"
 }
