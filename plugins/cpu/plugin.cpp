@@ -66,6 +66,7 @@ class Backend : public kit::Backend {
 };
 
 void list_devices(const kit::Host& host, const kit::Options& options, kit::Findings& findings) {
+  kernels_of(options);  // refuses what opening the device would
   const MemoryAmounts memory = memory_amounts();
   kit::Device device = {
       .kind = kit::DeviceKind::cpu,

@@ -52,8 +52,9 @@ def test_sixteen_bit_activations_are_far_closer_to_the_reference(perplexity):
     assert precise["max_relative_error"] < usual["max_relative_error"] / 5
 
 
-def test_another_width_of_activations_is_refused(engine):
-    result = engine(*ONE_TOKEN, "--backend", "cpu", "--option", "activations=4", status=2)
+@pytest.mark.parametrize("command", [ONE_TOKEN, ("doctor",)], ids=["run", "doctor"])
+def test_another_width_of_activations_is_refused(engine, command):
+    result = engine(*command, "--backend", "cpu", "--option", "activations=4", status=2)
     assert "Use 8 or 16." in result.stderr
 
 
