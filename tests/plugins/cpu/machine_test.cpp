@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <engine/kit/error.hpp>
+#include <fstream>
 
 #include "system.hpp"
 #include "tests/support/files.hpp"
@@ -100,6 +102,32 @@ TEST(ThreadPool, RunsEveryJobOnceWhetherItsThreadsSpinOrSleep) {
     std::vector<int> runs(round % 37);
     pool.run(runs.size(), 1 + round % 3, [&](size_t index, unsigned thread) { runs[index] += thread < 4 ? 1 : 9; });
     ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+  }
+}
+
+/// A thread that spins or yields is in the state R, even while it waits for a core.
+bool is_asleep(pid_t thread) {
+  std::ifstream file("/proc/self/task/" + std::to_string(thread) + "/stat");
+  std::string line;
+  std::getline(file, line);
+  return line.find(") S ") != std::string::npos;
+}
+
+TEST(ThreadPool, SleepsWhenIdle) {
+  constexpr unsigned threads = 4;
+  ThreadPool pool(threads);
+  std::vector<pid_t> identifiers(threads);
+  std::atomic<unsigned> arrived = 0;
+  pool.run(threads, [&](size_t /*index*/, unsigned thread) {  // each thread is held until all have a job
+    identifiers[thread] = gettid();
+    ++arrived;
+    while (arrived < threads) std::this_thread::yield();
+  });
+
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (!std::all_of(identifiers.begin() + 1, identifiers.end(), is_asleep)) {
+    ASSERT_TRUE(std::chrono::steady_clock::now() < deadline) << "a worker still runs with nothing to do";
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
