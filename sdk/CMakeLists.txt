@@ -40,5 +40,6 @@ install(FILES ${made}/kit.cpp plugin.map DESTINATION ${ENGINE_DATA_DIR}/sdk)
 install(FILES cmake/EngineSDKConfig.cmake cmake/EnginePlugin.cmake ${made}/EngineSDKConfigVersion.cmake
   DESTINATION share/cmake/EngineSDK)
 install(FILES ${made}/engine-sdk.pc ${made}/engine.pc DESTINATION share/pkgconfig)
-install(FILES ../LICENSE ../docs/sdk.md ../docs/plugins.md ../docs/ops.md ../docs/library.md
-  DESTINATION share/doc/engine-sdk)
+install(FILES ../LICENSE DESTINATION share/doc/engine-sdk)
+# Every page, since they link to each other and the SDK can be installed without the core.
+install(DIRECTORY ../docs/ DESTINATION share/doc/engine-sdk)
