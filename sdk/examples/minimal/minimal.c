@@ -49,7 +49,7 @@ static EngineStatus fail(EngineError* error, const char* reason, const char* mes
 
 static EngineStatus list_devices(const EngineHost* host, const EngineArray* options, const EngineReport* report,
                                  EngineError* error) {
-  /* Its priority is 0, below the CPU plugin's, so it is used only when named. */
+  /* Its priority is 0, so it ranks below the CPU plugin. */
   const EngineDevice device = {.size = sizeof device, .kind = ENGINE_DEVICE_CPU, .name = "Minimal example"};
   (void)host, (void)options, (void)error;
   report->device(report->self, &device);
