@@ -6,7 +6,7 @@ import shutil
 import pytest
 from fake_nvidia import Machine
 from installation import installed_fixture, without_root  # noqa: F401
-from lavapipe import FAKES, Lavapipe, lavapipe_fixture  # noqa: F401
+from lavapipe import FAKES, TOOLS, Lavapipe, lavapipe_fixture  # noqa: F401
 
 GENERATE = ("run", "demo", "--raw", "-p", "It is a truth", "-n", 6, "--temperature", 0)
 NAMED = ("--backend", "vulkan", "--strict")
@@ -14,9 +14,10 @@ BASE = ("--option", "vulkan.tier=base")
 CARD = "NVIDIA GeForce GTX 1080 Ti"
 
 
-def add_card(lavapipe, vendor="0x1002"):
-    lavapipe.write("sys/bus/pci/devices/0000:03:00.0/vendor", vendor)
-    lavapipe.write("sys/bus/pci/devices/0000:03:00.0/class", "0x030000")
+def add_card(lavapipe, vendor="0x1002", address="0000:03:00.0", node="renderD128"):
+    lavapipe.write(f"sys/bus/pci/devices/{address}/vendor", vendor)
+    lavapipe.write(f"sys/bus/pci/devices/{address}/class", "0x030000")
+    lavapipe.write(f"sys/bus/pci/devices/{address}/drm/{node}/dev")
 
 
 def expect_skipped(lavapipe, reason, message, remedy="", arguments=(), **options):
@@ -100,6 +101,39 @@ def test_doctor_names_the_tier_and_what_held_it_back(lavapipe):
     assert capabilities()["no_integer_dot"] == "missing integerDotProduct4x8BitPackedSignedAccelerated"
 
 
+@pytest.mark.parametrize(
+    ("card", "cause"),
+    [
+        ("amdvlk", "AMD's own"),
+        ("amd_proprietary", "AMD's own"),
+        ("intel_xe", "before Xe2"),
+        ("radv", None),
+        ("intel_xe2", None),
+    ],
+)
+def test_doubtful_matrices_are_used_only_when_asked_for(lavapipe, card, cause):
+    if not TOOLS.exists():
+        pytest.skip(f"cooperative matrices need the lavapipe in {TOOLS}, which scripts/check-vulkan installs")
+    lavapipe.set_subgroup_size(8)
+    lavapipe.disguise(card)
+    capabilities = lavapipe.report()["devices"][0]["capabilities"]
+    if cause:
+        assert capabilities["tier"] == "integer_dot"
+        assert cause in capabilities["no_cooperative_matrix"]
+        capabilities = lavapipe.report("--option", "vulkan.tier=cooperative_matrix")["devices"][0]["capabilities"]
+    assert capabilities["tier"] == "cooperative_matrix"
+
+
+@pytest.mark.parametrize(("fault", "absent"), [(None, ["0000:03:00.0"]), ("no_bus_info", [])])
+def test_an_absent_card_is_told_from_a_working_one_of_its_vendor_by_address(lavapipe, fault, absent):
+    add_card(lavapipe, "0x10de")
+    add_card(lavapipe, "0x10de", "0000:0a:00.0", "renderD129")
+    lavapipe.disguise(fault)
+    working, *others = lavapipe.report()["devices"]
+    assert (working["name"], working["reason"]) == (CARD, None)
+    assert [(device["pci_address"], device["reason"]) for device in others] == [(each, "no_driver") for each in absent]
+
+
 def test_a_software_device_is_not_chosen(lavapipe):
     vulkan = expect_skipped(lavapipe, "software_device", "llvmpipe", "--device vulkan:0")
     assert "libvulkan.so" in vulkan["libraries"][0]["path"]
@@ -138,13 +172,32 @@ def test_a_crashing_layer_is_named(lavapipe):
     assert "SIGSEGV" in expect_skipped(lavapipe, "probe_crashed", "disguise.so")["message"]
 
 
-def test_no_permission_on_the_render_node(installed, build_folder):
+@pytest.fixture
+def unprivileged(installed, build_folder):
+    """For runs `without_root`, which cannot read the build folder."""
     lavapipe = Lavapipe(installed, installed.prefix / "machine")
     shutil.copy(build_folder / "lib/engine/plugins/vulkan.so", installed.plugins)
-    add_card(lavapipe)
-    lavapipe.write("dev/dri/renderD128").chmod(0)
     lavapipe.env.update(VK_INSTANCE_LAYERS=None, LD_PRELOAD=None, MESA_SHADER_CACHE_DISABLE="true")
-    expect_skipped(lavapipe, "permission_denied", "may not open /dev/dri/renderD128", "group", **without_root())
+    return lavapipe
+
+
+def test_no_permission_on_the_render_node(unprivileged):
+    add_card(unprivileged)
+    unprivileged.write("dev/dri/renderD128").chmod(0)
+    expect_skipped(unprivileged, "permission_denied", "may not open /dev/dri/renderD128", "group", **without_root())
+
+
+@pytest.mark.parametrize(("node", "address"), [("dri/renderD128", "0000:03:00.0"), ("nvidiactl", "0000:04:00.0")])
+def test_a_denied_node_is_blamed_for_its_own_card_alone(unprivileged, node, address):
+    add_card(unprivileged)
+    add_card(unprivileged, "0x10de", "0000:04:00.0", "renderD129")
+    unprivileged.write(f"dev/{node}").chmod(0)
+    devices = unprivileged.report(**without_root())["devices"]
+    cards = {device["pci_address"]: device for device in devices if device["kind"] != "software"}
+    denied = cards.pop(address)
+    assert denied["reason"] == "permission_denied"
+    assert f"may not open /dev/{node}" in denied["message"]
+    assert [card["reason"] for card in cards.values()] == ["no_driver"]
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr uint32_t nvidia_id = 0x10de;
+constexpr const char* nvidia_node = "/dev/nvidiactl";
+
 const Vendor* find_vendor(uint32_t id) {
   static const std::array<Vendor, 3> vendors{
-      {{0x10de,
+      {{nvidia_id,
         "NVIDIA",
         {"nvidia"},
         "Install NVIDIA's driver with its graphics libraries. In a container, add graphics to "
@@ -53,6 +56,26 @@ std::string group_of(const fs::path& path) {
   return found != nullptr ? found->gr_name : std::to_string(status.st_gid);
 }
 
+// The paths in /dev of the render nodes that a folder names.
+std::vector<std::string> render_nodes_in(const fs::path& folder) {
+  std::vector<std::string> nodes;
+  for (const fs::path& entry : entries_of(folder)) {
+    const std::string name = entry.filename().string();
+    if (name.starts_with("renderD")) nodes.push_back("/dev/dri/" + name);
+  }
+  return nodes;
+}
+
+bool is_present(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::optional<DeniedNode> first_denied(const std::string& root, const std::vector<std::string>& nodes) {
+  for (const std::string& node : nodes) {
+    const std::string path = root + node;
+    if (is_present(path) && access(path.c_str(), R_OK | W_OK) != 0) return DeniedNode{node, group_of(path)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Machine read_machine(const std::string& root) {
@@ -60,20 +83,16 @@ Machine read_machine(const std::string& root) {
   Machine machine;
   for (const fs::path& device : entries_of(root + "/sys/bus/pci/devices")) {
     if (read_hexadecimal(device / "class") >> 16 != display_class) continue;
-    if (const Vendor* vendor = find_vendor(read_hexadecimal(device / "vendor"))) {
-      machine.cards.push_back({vendor, device.filename().string()});
-    }
+    const Vendor* vendor = find_vendor(read_hexadecimal(device / "vendor"));
+    if (vendor == nullptr) continue;
+    std::vector<std::string> nodes = render_nodes_in(device / "drm");
+    if (vendor->id == nvidia_id) nodes.insert(nodes.begin(), nvidia_node);
+    machine.cards.push_back({vendor, device.filename().string(), first_denied(root, nodes)});
   }
-  std::vector<fs::path> nodes = entries_of(root + "/dev/dri");
-  std::erase_if(nodes, [](const fs::path& node) { return !node.filename().string().starts_with("renderD"); });
-  nodes.emplace_back(root + "/dev/nvidiactl");
-  for (const fs::path& node : nodes) {
-    if (access(node.c_str(), F_OK) != 0) continue;
-    machine.has_nodes = true;
-    if (access(node.c_str(), R_OK | W_OK) != 0) {
-      machine.denied_nodes.push_back({node.string().substr(root.size()), group_of(node)});
-    }
-  }
+  std::vector<std::string> nodes = render_nodes_in(root + "/dev/dri");
+  nodes.emplace_back(nvidia_node);
+  machine.has_nodes = std::ranges::any_of(nodes, [&](const std::string& node) { return is_present(root + node); });
+  machine.denied_node = first_denied(root, nodes);
   return machine;
 }
 

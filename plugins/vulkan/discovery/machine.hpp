@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,20 +16,21 @@ struct Vendor {
   std::string_view remedy;                       ///< for want of a driver
 };
 
-struct InstalledCard {
-  const Vendor* vendor;
-  std::string pci_address;
-};
-
 struct DeniedNode {
   std::string path;
   std::string group;
 };
 
+struct InstalledCard {
+  const Vendor* vendor;
+  std::string pci_address;
+  std::optional<DeniedNode> denied_node;  ///< the first of its own
+};
+
 struct Machine {
-  std::vector<InstalledCard> cards;  ///< of the vendors that have Vulkan drivers
-  std::vector<DeniedNode> denied_nodes;
-  bool has_nodes = false;  ///< also true for a GPU that is not on the PCI bus
+  std::vector<InstalledCard> cards;       ///< of the vendors that have Vulkan drivers
+  std::optional<DeniedNode> denied_node;  ///< the first of any GPU
+  bool has_nodes = false;                 ///< also true for a GPU that is not on the PCI bus
 };
 
 /// `root` goes in front of every path.

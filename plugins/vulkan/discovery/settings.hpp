@@ -7,7 +7,7 @@
 namespace engine::vulkan {
 
 struct Settings {
-  Tier highest_tier = Tier::cooperative_matrix;
+  std::optional<Tier> highest_tier;
   std::string loader = "libvulkan.so.1";
   std::string root;  ///< goes in front of every path of the system
   std::optional<uint64_t> submission_work;

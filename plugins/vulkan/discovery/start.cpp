@@ -44,15 +44,20 @@ std::vector<Card> read_cards(const kit::Host& host, const Instance& instance, co
   return cards;
 }
 
-// Why Vulkan lists no GPU of a vendor, or of any if that is null.
+// Not every driver gives an address.
+bool may_be(const Card& card, const InstalledCard& installed) {
+  if (card.report.pci_address.empty()) return card.properties.vendorID == installed.vendor->id;
+  return card.report.pci_address == installed.pci_address;
+}
+
+// Why Vulkan does not list a card, or any GPU if that is null.
 kit::Problem explain_absence(const Instance& instance, const Machine& machine, const InstalledCard* card) {
   const std::string subject = card != nullptr
                                   ? "the " + std::string(card->vendor->name) + " GPU at " + card->pci_address
                                   : "this machine's GPU";
-  if (!machine.denied_nodes.empty()) {
-    const DeniedNode& node = machine.denied_nodes.front();
-    return {"permission_denied", "Vulkan cannot reach " + subject + ": this user may not open " + node.path,
-            "Add the user to the group " + node.group + " and log in again. In a container, use --group-add."};
+  if (const std::optional<DeniedNode>& node = card != nullptr ? card->denied_node : machine.denied_node) {
+    return {"permission_denied", "Vulkan cannot reach " + subject + ": this user may not open " + node->path,
+            "Add the user to the group " + node->group + " and log in again. In a container, use --group-add."};
   }
   const auto concerns_card = [&](const std::string& path) {
     const std::string name = path.substr(path.rfind('/') + 1);
@@ -96,8 +101,7 @@ void list_devices(const kit::Host& host, const kit::Options& options, kit::Findi
                                 .problem = explain_absence(*instance, machine, card)});
   };
   for (const InstalledCard& installed : machine.cards) {
-    const auto same_vendor = [&](const Card& card) { return card.properties.vendorID == installed.vendor->id; };
-    if (std::ranges::none_of(cards, same_vendor)) add_absent(&installed);
+    if (std::ranges::none_of(cards, [&](const Card& card) { return may_be(card, installed); })) add_absent(&installed);
   }
   const auto is_gpu = [](const kit::Device& device) { return device.kind != kit::DeviceKind::software; };
   if (machine.has_nodes && std::ranges::none_of(findings.devices, is_gpu)) add_absent(nullptr);

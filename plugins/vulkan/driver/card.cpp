@@ -19,6 +19,11 @@ void require(Names& missing, bool present, const char* name) {
   if (!present) missing.emplace_back(name);
 }
 
+Names as_causes(Names missing) {
+  for (std::string& name : missing) name.insert(0, "missing ");
+  return missing;
+}
+
 kit::DeviceKind kind_of(VkPhysicalDeviceType type) {
   if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) return kit::DeviceKind::software;
   return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? kit::DeviceKind::discrete_gpu : kit::DeviceKind::integrated_gpu;
@@ -28,7 +33,7 @@ class CardReader {
  public:
   CardReader(const Instance& instance, Card& card) : instance_(instance), calls_(instance.calls()), card_(card) {}
 
-  void read(Tier highest) {
+  void read(std::optional<Tier> highest) {
     calls_.vkGetPhysicalDeviceProperties(card_.handle, &card_.properties);
     card_.report.name = card_.properties.deviceName;
     card_.report.kind = kind_of(card_.properties.deviceType);
@@ -185,6 +190,20 @@ class CardReader {
     return {"integerDotProduct4x8BitPackedSignedAccelerated"};
   }
 
+  // Why the driver's offer of cooperative matrices is not taken up unasked, if it is not.
+  const char* doubt_about_matrices() const {
+    constexpr uint32_t intel_id = 0x8086;
+    if (!has("VK_KHR_cooperative_matrix")) return nullptr;
+    if (card_.driver == VK_DRIVER_ID_AMD_PROPRIETARY || card_.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE) {
+      return "AMD's own drivers also offer it on cards without matrix units";
+    }
+    // Xe2 is the first without subgroups of 8.
+    if (card_.properties.vendorID == intel_id && sizes_.minSubgroupSize < 16) {
+      return "Intel GPUs before Xe2 run it badly";
+    }
+    return nullptr;
+  }
+
   Names missing_for_cooperative_matrix() {
     Names missing;
     require(missing, features_12_.shaderFloat16 != 0, "shaderFloat16");
@@ -226,17 +245,24 @@ class CardReader {
   }
 #endif
 
-  void choose_tier(Tier highest) {
-    const std::array<Names, 3> missing{Names{}, missing_for_integer_dot(), missing_for_cooperative_matrix()};
+  // A doubted driver is not even asked for its matrix shapes, since some crash in that call.
+  Names causes_against_matrices(bool asked_for) {
+    const char* doubt = asked_for ? nullptr : doubt_about_matrices();
+    if (doubt == nullptr) return as_causes(missing_for_cooperative_matrix());
+    return {std::string("held back: ") + doubt + "; --option vulkan.tier=cooperative_matrix uses it anyway"};
+  }
+
+  void choose_tier(std::optional<Tier> named) {
+    const auto highest = static_cast<size_t>(named.value_or(Tier::cooperative_matrix));
+    const std::array<Names, 3> against{Names{}, as_causes(missing_for_integer_dot()),
+                                       causes_against_matrices(named == Tier::cooperative_matrix)};
     size_t tier = 0;
-    while (tier < static_cast<size_t>(highest) && missing[tier + 1].empty()) ++tier;
+    while (tier < highest && against[tier + 1].empty()) ++tier;
     card_.target.tier = static_cast<Tier>(tier);
     describe("tier", std::string(tier_names[tier]));
-    for (size_t above = tier + 1; above < missing.size(); ++above) {
-      Names causes;
-      for (const std::string& name : missing[above]) causes.push_back("missing " + name);
-      if (causes.empty())
-        causes = {above > static_cast<size_t>(highest) ? "capped by the option tier" : "needs integer_dot"};
+    for (size_t above = tier + 1; above < against.size(); ++above) {
+      Names causes = against[above];
+      if (causes.empty()) causes = {above > highest ? "capped by the option tier" : "needs integer_dot"};
       describe(("no_" + std::string(tier_names[above])).c_str(), joined(causes));
     }
     if (card_.target.tier != Tier::cooperative_matrix) return;
@@ -267,7 +293,7 @@ class CardReader {
 
 }  // namespace
 
-Card read_card(const Instance& instance, VkPhysicalDevice handle, Tier highest) {
+Card read_card(const Instance& instance, VkPhysicalDevice handle, std::optional<Tier> highest) {
   Card card{.handle = handle};
   CardReader(instance, card).read(highest);
   return card;

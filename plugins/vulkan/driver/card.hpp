@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 
 #include "plugins/vulkan/driver/instance.hpp"
@@ -22,7 +23,7 @@ struct Card {
   Target target;
 };
 
-/// Chooses the best tier up to `highest`.
-Card read_card(const Instance& instance, VkPhysicalDevice handle, Tier highest);
+/// Chooses the best tier up to `highest`. Without one, it also avoids a tier that the driver is known to run badly.
+Card read_card(const Instance& instance, VkPhysicalDevice handle, std::optional<Tier> highest);
 
 }  // namespace engine::vulkan

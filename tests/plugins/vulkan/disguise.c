@@ -27,6 +27,11 @@ static int has_fault(const char* name) {
   return fault != NULL && strcmp(fault, name) == 0;
 }
 
+/* These make it a card of another vendor, which keeps all of lavapipe's features. */
+static int is_amd(void) { return has_fault("amdvlk") || has_fault("amd_proprietary") || has_fault("radv"); }
+static int is_intel(void) { return has_fault("intel_xe") || has_fault("intel_xe2"); }
+static int is_pascal(void) { return !is_amd() && !is_intel(); }
+
 static void record(const char* call) {
   const char* path = getenv("DISGUISE_LOG");
   FILE* log = path != NULL ? fopen(path, "a") : NULL;
@@ -39,7 +44,7 @@ static void get_properties_2(VkPhysicalDevice card, VkPhysicalDeviceProperties2*
   next_properties(card, all);
   VkPhysicalDeviceProperties* properties = &all->properties;
   properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
-  properties->vendorID = 0x10de;
+  properties->vendorID = is_amd() ? 0x1002 : is_intel() ? 0x8086 : 0x10de;
   strcpy(properties->deviceName, "NVIDIA GeForce GTX 1080 Ti");
   if (has_fault("old_version")) properties->apiVersion = VK_API_VERSION_1_1;
   if (has_fault("few_push_constants")) properties->limits.maxPushConstantsSize = 64;
@@ -53,7 +58,13 @@ static void get_properties_2(VkPhysicalDevice card, VkPhysicalDeviceProperties2*
       if (has_fault("small_limits")) found->maxMemoryAllocationSize = SMALL_ALLOCATION;
       if (has_fault("tiny_buffers")) found->maxMemoryAllocationSize = SMALL_ALLOCATION / 16;
     }
+    IF_LINK(PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES, VkPhysicalDeviceSubgroupSizeControlProperties) {
+      if (is_intel()) found->minSubgroupSize = has_fault("intel_xe2") ? 16 : 8;
+    }
     IF_LINK(PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, VkPhysicalDeviceVulkan12Properties) {
+      if (has_fault("amdvlk")) found->driverID = VK_DRIVER_ID_AMD_OPEN_SOURCE;
+      if (has_fault("amd_proprietary")) found->driverID = VK_DRIVER_ID_AMD_PROPRIETARY;
+      if (has_fault("radv")) found->driverID = VK_DRIVER_ID_MESA_RADV;
       if (first_card == NULL) first_card = card;
       if (has_fault("two_drivers") && card != first_card) found->driverID = VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     }
@@ -68,6 +79,7 @@ static void get_properties(VkPhysicalDevice card, VkPhysicalDeviceProperties* pr
 
 static void get_features_2(VkPhysicalDevice card, VkPhysicalDeviceFeatures2* all) {
   next_features(card, all);
+  if (!is_pascal()) return;
   EACH_LINK(all) {
     IF_LINK(PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, VkPhysicalDeviceVulkan11Features) {
       found->storageBuffer16BitAccess = found->uniformAndStorageBuffer16BitAccess = VK_FALSE;
@@ -87,9 +99,9 @@ static VkResult list_extensions(VkPhysicalDevice card, const char* layer, uint32
   if (result < 0) return result;
   for (uint32_t i = 0; i < found; ++i) {
     const char* name = all[i].extensionName;
-    if (!strstr(name, "cooperative_matrix") && !strstr(name, "16bit_storage")) all[kept++] = all[i];
+    if (!is_pascal() || (!strstr(name, "cooperative_matrix") && !strstr(name, "16bit_storage"))) all[kept++] = all[i];
   }
-  all[kept++] = (VkExtensionProperties){VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2};
+  if (!has_fault("no_bus_info")) all[kept++] = (VkExtensionProperties){VK_EXT_PCI_BUS_INFO_EXTENSION_NAME, 2};
   if (list == NULL || *count > kept) *count = kept;
   if (list != NULL) memcpy(list, all, *count * sizeof *list);
   return *count < kept ? VK_INCOMPLETE : VK_SUCCESS;
@@ -121,7 +133,7 @@ static VkResult create_device(VkPhysicalDevice card, const VkDeviceCreateInfo* i
       if (found->storageBuffer16BitAccess) return VK_ERROR_FEATURE_NOT_PRESENT;
     }
     IF_LINK(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, VkPhysicalDeviceVulkan12Features) {
-      if (found->shaderFloat16) return VK_ERROR_FEATURE_NOT_PRESENT;
+      if (found->shaderFloat16 && is_pascal()) return VK_ERROR_FEATURE_NOT_PRESENT;
     }
     IF_LINK(LOADER_DEVICE_CREATE_INFO, VkLayerDeviceCreateInfo) {
       if (found->function != VK_LAYER_LINK_INFO) continue;
