@@ -63,7 +63,7 @@ class Channel {
     size_t index = op.index();
     transfer(index);
     if constexpr (Reads) choose(op, index, std::make_index_sequence<std::variant_size_v<kit::Op>>());
-    std::visit([this](auto& attributes) { transfer(attributes); }, op);
+    std::visit([this](auto& attributes) { this->transfer(attributes); }, op);
   }
 
   void transfer(kit::op::Unknown& x) { (*this)(x.name, x.why); }
