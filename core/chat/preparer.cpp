@@ -117,7 +117,7 @@ Prompt Preparer::render(const Layout& layout, const Request& request) const {
                                    std::string(tokenizer_.eos_text()));
     }
   }
-  return layout.chat_template->render_json(template_context(request, layout.format));
+  return layout.chat_template->render_json(template_context(request, layout.format, layout.source));
 }
 
 PreparedRequest Preparer::lay_out(const Request& request) const {

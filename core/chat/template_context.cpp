@@ -21,11 +21,17 @@ void require_plain_word(std::string_view text, std::string_view name) {
   if (!std::ranges::all_of(text, is_plain)) bad_input("{} may hold only letters, digits, spaces, _ and -", name);
 }
 
-void add_variables(Json& context, const Request& request) {
+// Qwen3.8 calls its top level xhigh, and raises an error at the names that the APIs have for theirs.
+std::string effort_for(std::string_view source, const std::string& effort) {
+  const auto names = [&](std::string_view word) { return source.find(word) != std::string_view::npos; };
+  return (effort == "high" || effort == "max") && names("'xhigh'") && !names("'high'") ? "xhigh" : effort;
+}
+
+void add_variables(Json& context, const Request& request, std::string_view source) {
   if (request.thinking) context.set("enable_thinking", *request.thinking);
   if (request.reasoning_effort) {
     require_plain_word(*request.reasoning_effort, "the reasoning effort");
-    context.set("reasoning_effort", *request.reasoning_effort);
+    context.set("reasoning_effort", effort_for(source, *request.reasoning_effort));
   }
   constexpr std::array reserved = {"messages", "tools", "documents", "add_generation_prompt", "bos_token", "eos_token"};
   for (const JsonValue& variable : request.template_variables.members()) {
@@ -40,11 +46,20 @@ void append_paragraph(std::string& text, const std::string& more) {
   text += (text.empty() || more.empty() ? "" : "\n\n") + more;
 }
 
+bool is_mistral(const Format& format) {
+  return format.tools == ToolSyntax::mistral_list || format.tools == ToolSyntax::mistral_named;
+}
+
 // Many templates take a system message only first, and the other roles only by turns.
-std::vector<Message> by_turns(std::span<const Message> messages) {
+std::vector<Message> by_turns(std::span<const Message> messages, const Format& format) {
   std::vector<Message> turns;
   for (Message message : messages) {
     if (message.role == Role::system && !turns.empty() && turns.back().role != Role::system) message.role = Role::user;
+    // Mistral's templates raise an error if a user speaks between a result and the answer to it.
+    if (is_mistral(format) && message.role == Role::user && !turns.empty() && turns.back().role == Role::tool) {
+      append_paragraph(turns.back().content, message.content);
+      continue;
+    }
     if (turns.empty() || turns.back().role != message.role || message.role == Role::tool) {
       turns.push_back(std::move(message));
       continue;
@@ -108,7 +123,7 @@ class MessageWriter {
  private:
   // Mistral's templates take only nine letters or digits. Numbering by first use keeps a prompt's prefix the same.
   std::string id_for(const std::string& id) {
-    if (format_.tools != ToolSyntax::mistral_list && format_.tools != ToolSyntax::mistral_named) return id;
+    if (!is_mistral(format_)) return id;
     return format("call{:05}", numbers_.try_emplace(id, numbers_.size()).first->second);
   }
 
@@ -128,9 +143,9 @@ Json tool_json(const Tool& tool) {
 
 }  // namespace
 
-std::string template_context(const Request& request, const Format& format) {
-  std::vector<Message> messages =
-      by_turns(std::span(request.messages).first(request.messages.size() - (request.continues_last_message ? 1 : 0)));
+std::string template_context(const Request& request, const Format& format, std::string_view source) {
+  std::vector<Message> messages = by_turns(
+      std::span(request.messages).first(request.messages.size() - (request.continues_last_message ? 1 : 0)), format);
   if (messages.empty()) bad_input("there is no message to answer");
   if (format.one_call_a_turn()) messages = with_single_calls(std::move(messages));
 
@@ -143,7 +158,7 @@ std::string template_context(const Request& request, const Format& format) {
     for (const Tool& tool : request.tools) tools.add(tool_json(tool));
     context.set("tools", tools);
   }
-  add_variables(context, request);
+  add_variables(context, request, source);
   return context.text();
 }
 

@@ -8,12 +8,15 @@ namespace engine::grammar {
 namespace {
 
 constexpr size_t max_rules = 500'000;
+constexpr size_t max_bytes = 32 << 20;   // each use of a constant copies its text
 constexpr size_t max_shared_depth = 64;  // bounds the recursion; deeper texts merely share less
 
 }  // namespace
 
 Rule Grammar::add(Node node) {
   if (nodes_.size() == max_rules) bad_input("the schema is too large: it needs over {} grammar rules", max_rules);
+  bytes_ += node.text.size() + node.children.size() * sizeof(Rule);
+  if (bytes_ > max_bytes) bad_input("the schema is too large: its grammar needs over {} MiB", max_bytes >> 20);
   nodes_.push_back(std::move(node));
   return static_cast<Rule>(nodes_.size() - 1);
 }

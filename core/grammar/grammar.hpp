@@ -51,6 +51,7 @@ class Grammar {
   Rule share_beginnings(const std::vector<std::string>& sorted, size_t begin, size_t end, size_t offset, size_t depth);
 
   std::vector<Node> nodes_;
+  size_t bytes_ = 0;  // in the nodes' texts and lists of children
   Rule start_ = 0;
 };
 

@@ -2,6 +2,7 @@
 // it learns at once that its client has gone.
 #include <utility>  // Asio 1.74 forgets it
 //
+#include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
@@ -29,6 +30,7 @@ using Clock = std::chrono::steady_clock;
 constexpr size_t max_header_bytes = 32 << 10;
 constexpr size_t max_connections = 4096;
 constexpr size_t handler_threads = 4;
+constexpr uint64_t max_pending_bodies = 16;  // of the largest size; smaller ones count by their bytes
 constexpr double slowest_body_bytes_per_second = 16 << 10;
 constexpr double keep_alive_seconds = 10;  // proxies and clients give up on a stream that stays silent
 constexpr double linger_seconds = 2;
@@ -37,10 +39,27 @@ Clock::duration seconds(double count) {
   return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(count));
 }
 
+/// A body's part in a total, for as long as the body is held.
+class PendingBytes {
+ public:
+  explicit PendingBytes(std::atomic<uint64_t>& total) : total_(total) {}
+  PendingBytes(const PendingBytes&) = delete;
+  PendingBytes& operator=(const PendingBytes&) = delete;
+  ~PendingBytes() { total_ -= bytes_; }
+
+  /// Returns the new total.
+  uint64_t grow_to(uint64_t bytes) { return total_ += bytes - std::exchange(bytes_, bytes); }
+
+ private:
+  std::atomic<uint64_t>& total_;
+  uint64_t bytes_ = 0;
+};
+
 class Connection;
 
 struct Shared {
   HttpSettings settings;
+  std::atomic<uint64_t> pending_bytes = 0;  // of bodies that are arriving, waiting for a handler, or in one
   asio::io_context io{1};
   asio::thread_pool* pool = nullptr;
   HttpHandler* handler = nullptr;
@@ -161,6 +180,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       return respond(std::move(*response));
     }
     phase_ = Phase::body;
+    pending_ = std::make_shared<PendingBytes>(shared_.pending_bytes);
     deadline_ = Clock::now() + seconds(shared_.settings.client_seconds);
     if (request_.header("expect") == "100-continue" && !is_too_large()) {
       outbox_ += "HTTP/1.1 100 Continue\r\n\r\n";
@@ -176,6 +196,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (is_too_large()) {
       return refuse(413, format("the body is larger than the limit of {} bytes", shared_.settings.max_body_bytes));
     }
+    if (pending_->grow_to(parser_->get().body().size()) / max_pending_bodies > shared_.settings.max_body_bytes) {
+      return refuse(429, "the server holds too many bytes of requests; try again shortly");
+    }
     if (!parser_->is_done()) return;
     phase_ = Phase::answering;
     reusable_ = parser_->get().keep_alive();
@@ -188,6 +211,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void refuse(unsigned status, const std::string& message) {
     reusable_ = false;
+    std::string().swap(parser_->get().body());
+    pending_.reset();
     respond(shared_.handler->refuse(request_, status, message));
   }
 
@@ -268,6 +293,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::array<char, 16 << 10> chunk_{};
   std::string inbox_;
   std::optional<http::request_parser<http::string_body>> parser_;
+  std::shared_ptr<PendingBytes> pending_;
   size_t head_bytes_ = 0;
   HttpRequest request_;  // without its body
   uint64_t requests_ = 0;
@@ -322,10 +348,10 @@ class PostingExchange : public Exchange {
 
 void Connection::dispatch(HttpRequest request) {
   const auto exchange = std::make_shared<PostingExchange>(shared_.io, weak_from_this(), ++requests_);
-  asio::post(*shared_.pool,
-             [handler = shared_.handler, request = std::move(request), exchange, weak = weak_from_this()] {
-               if (!weak.expired()) handler->handle(request, exchange);
-             });
+  asio::post(*shared_.pool, [handler = shared_.handler, request = std::move(request), pending = std::move(pending_),
+                             exchange, weak = weak_from_this()] {
+    if (!weak.expired()) handler->handle(request, exchange);
+  });
 }
 
 }  // namespace

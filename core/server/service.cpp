@@ -274,8 +274,11 @@ void Service::compute(const Call& call, Task task) {
         try {
           exchange->respond({200, computation(*loaded).text()});
         } catch (const Error& error) {
-          if (error.fault() != Fault::input) throw;
-          exchange->respond(response_for(openai_error, {400, error.what()}));
+          const bool is_input = error.fault() == Fault::input;
+          // A step that failed leaves its requests in the scheduler. Outputs that are not finite leave it idle.
+          if (!is_input && loaded->scheduler().busy()) throw;
+          if (!is_input) log::write(log::Level::error, error.what());
+          exchange->respond(response_for(openai_error, {is_input ? 400U : 500U, error.what()}));
         }
       });
   call.exchange->on_disconnect([&model, ticket] { model.worker.cancel(ticket); });

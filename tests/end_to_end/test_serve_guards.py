@@ -2,7 +2,7 @@
 
 import json
 import signal
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from conftest import Engine
@@ -122,6 +122,21 @@ def test_a_bad_body_is_refused(server, body, status, words):
 )
 def test_bad_http_is_refused(server, data, status):
     assert exchange(server, data).startswith(b"HTTP/1.1 %d " % status)
+
+
+def test_the_bodies_that_are_held_are_limited_and_give_their_room_back(engine):
+    def status():
+        with closing(server.send("/tokenize", b'{"prompt": "a"}'.ljust(5000))) as connection:
+            return connection.getresponse().status
+
+    with ScriptedServer(engine, "--max-body-bytes", 5000) as server:
+        assert {status() for _ in range(40)} == {200}
+        with ExitStack() as stack:
+            for _ in range(16):
+                stack.enter_context(server.socket()).sendall(HEAD + b"Content-Length: 5000\r\n\r\n" + b" " * 4700)
+            wait_until(lambda: status() == 429)
+            server.request("/health")
+        wait_until(lambda: status() == 200)
 
 
 def test_requests_may_be_chunked_and_sent_ahead(server):

@@ -82,12 +82,12 @@ def test_memory_stays_flat(engine):
         return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
 
     # Each request brings 32 KiB, so that keeping anything of its size would add 8 MiB a round.
-    requests = [
-        request_of(number) | {"prompt": [number] * 5, "max_tokens": 6, "user": "x" * 32768} for number in range(48)
-    ]
+    requests = [request_of(number) | {"user": "x" * 32768} for number in range(48)]
     sizes = []
     with reference_server(engine, "llama", "--context", 256, "--cache-tokens", 768) as server:
         for seed in range(6):
+            preemptions = server.metric("preemptions_total")
             storm(server, requests, seed)
+            assert server.metric("preemptions_total") > preemptions
             sizes.append(resident_kib())
     assert min(sizes[-2:]) < max(sizes[:3]) + 4096, sizes

@@ -92,3 +92,26 @@ def test_embeddings_and_reranking_beside_a_chat_model(engine):
             assert client.embeddings.create(model="bert", input=texts[1]).data[0].embedding == pytest.approx(
                 expected[1], abs=1e-4
             )
+
+
+@pytest.mark.parametrize(
+    ("model", "path", "body"),
+    [
+        ("bert", "/v1/embeddings", {"input": "rain"}),
+        ("bert_reranker", "/v1/rerank", {"query": "a", "documents": ["b"]}),
+    ],
+)
+def test_outputs_that_are_not_finite_do_not_lose_the_model(engine, model, path, body):
+    folder = shutil.copytree(MODELS / model, engine.home / model)
+    data = bytearray((folder / "model.safetensors").read_bytes())
+    start = 8 + int.from_bytes(data[:8], "little")
+    tensor = next(value for name, value in json.loads(data[8:start]).items() if "position_embeddings" in name)
+    begin, end = (start + offset for offset in tensor["data_offsets"])
+    row = (end - begin) // tensor["shape"][0]
+    data[begin + 20 * row : begin + 21 * row] = b"\xff" * row  # NaN, which only a long text reaches
+    (folder / "model.safetensors").write_bytes(data)
+    with Server(engine, folder, *CPU) as server:
+        long = body | {"input": "a " * 22, "query": "a " * 22}
+        assert "not finite" in server.json(path, long, status=500)["error"]["message"]
+        server.request(path, body)
+        server.request("/health")

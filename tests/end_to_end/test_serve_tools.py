@@ -176,6 +176,33 @@ def test_a_tool_round_trip_with_the_real_template(real_server, name, turn):
     round_trips(real_server, FORMATS[name].real_template, FORMATS[name], turn)
 
 
+@pytest.mark.parametrize("name", ["mistral_list", "mistral_named"])
+def test_mistral_takes_text_beside_a_result(real_server, name):
+    call = {"type": "tool_use", "id": "one", "name": "clock", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "one", "content": RESULT}
+    history = [user("Hi"), {"role": "assistant", "content": [call]}, user([result, {"type": "text", "text": "Hurry"}])]
+    real_server.say("Fine.</s>")
+    for messages in (history, [*history, {"role": "assistant", "content": ANSWER}, user("Thanks")]):
+        real_server.json("/v1/messages", {"model": FORMATS[name].real_template, "messages": messages, "max_tokens": 9})
+        assert f"{RESULT}\n\nHurry" in real_server.prompt()
+
+
+@pytest.mark.parametrize(
+    ("levels", "efforts"),
+    [
+        ("'xhigh', 'low'", {"high": "xhigh", "max": "xhigh", "low": "low"}),
+        ("'xhigh', 'high'", {"high": "high"}),
+    ],
+)
+def test_a_high_effort_gets_the_name_that_the_template_knows(engine, levels, efforts):
+    template = engine.home / "effort.jinja"
+    template.write_text("{% if reasoning_effort in (" + levels + ") %}{{ reasoning_effort }}{% endif %}.")
+    with ScriptedServer(engine, templates=[template]) as server:
+        for asked, given in efforts.items():
+            server.chat(reasoning_effort=asked)
+            assert server.prompt() == f"{given}."
+
+
 def message_of(server, model, **fields):
     return server.chat(model=model, **{"tools": TOOLS, "temperature": 0} | fields)["choices"][0]["message"]
 

@@ -125,6 +125,11 @@ def test_what_cannot_be_enforced_is_refused_by_name(server, schema, words):
     assert re.search(words, ask(server, schema, status=400)["error"]["message"])
 
 
+def test_references_cannot_multiply_a_constant_without_limit(server):
+    schema = {"$defs": {"long": {"const": "x" * 100_000}}, "anyOf": [{"$ref": "#/$defs/long"}] * 400}
+    assert "needs over 32 MiB" in ask(server, schema, status=400, max_tokens=1)["error"]["message"]
+
+
 def test_an_ambiguous_schema_does_not_stall_the_model(server, validate):
     schema = {"anyOf": [{"type": "array", "items": {"$ref": "#"}, "maxItems": count} for count in (1, 2, 3)]}
     server.say("[" * 14 + "]" * 14 + "</s>")
