@@ -57,7 +57,8 @@ namespace engine::cuda {
   X(minor_capability, COMPUTE_CAPABILITY_MINOR, 76) \
   X(block_shared_bytes, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)
 
-#define ENGINE_CUDA_CONSTANT(name, vendor_name, value) constexpr int name = (value);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is the name being declared
+#define ENGINE_CUDA_CONSTANT(name, vendor_name, value) constexpr int name = value;
 namespace result {
 ENGINE_CUDA_RESULTS(ENGINE_CUDA_CONSTANT)
 }
