@@ -1,5 +1,7 @@
 #include "core/base/utf8.hpp"
 
+#include <cstring>
+
 #include "core/base/error.hpp"
 
 namespace engine::utf8 {
@@ -41,9 +43,13 @@ void append(std::string& text, int32_t code) {
 size_t valid_prefix(std::string_view text) {
   size_t position = 0;
   while (position < text.size()) {
-    if (static_cast<uint8_t>(text[position]) < 0x80) {
-      ++position;
-      continue;
+    // Most of a large file is ASCII, which is checked a word at a time.
+    if (uint64_t word = 0; text.size() - position >= sizeof word) {
+      std::memcpy(&word, text.data() + position, sizeof word);
+      if ((word & 0x8080808080808080) == 0) {
+        position += sizeof word;
+        continue;
+      }
     }
     const Character character = first(text.substr(position));
     if (character.code < 0) break;

@@ -1,6 +1,5 @@
 #include "core/cli/text_input.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -9,14 +8,13 @@
 
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
+#include "core/base/text_decoding.hpp"
 #include "core/base/utf8.hpp"
 #include "core/os/console.hpp"
 #include "core/os/piped_input.hpp"
 
 namespace engine::cli {
 namespace {
-
-using namespace std::string_view_literals;
 
 constexpr size_t largest_text = size_t{1} << 30;  // far above any context; it stops an endless pipe
 
@@ -31,41 +29,6 @@ std::string read_all(std::FILE* file, std::string_view source) {
   return bytes;
 }
 
-std::string decode_utf16(std::string_view bytes, std::string_view source) {
-  if (bytes.size() % 2 != 0) bad_input("{} is UTF-16 but ends in the middle of a character", source);
-  const size_t high = bytes[0] == '\xFE' ? 0 : 1;
-  const auto unit = [&](size_t at) -> int32_t {
-    if (at >= bytes.size()) return 0;
-    return static_cast<uint8_t>(bytes[at + high]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high]);
-  };
-  std::string text;
-  for (size_t at = 2; at < bytes.size(); at += 2) {
-    int32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    } else if ((code & 0xF800) == 0xD800) {
-      bad_input("{} is not valid UTF-16: half a surrogate pair at byte {}", source, at);
-    }
-    utf8::append(text, code);
-  }
-  return text;
-}
-
-void check_utf8(std::string_view text, std::string_view source) {
-  const size_t valid = utf8::valid_prefix(text);
-  if (valid == text.size()) return;
-  const auto line = std::count(text.begin(), text.begin() + valid, '\n') + 1;
-  bad_input("{} is not valid UTF-8: byte 0x{:02x} on line {}. Convert it, for example with `iconv -f latin1 -t utf-8`.",
-            source, static_cast<uint8_t>(text[valid]), line);
-}
-
-// Latin text in UTF-16 is also valid UTF-8, with every second byte zero.
-bool looks_like_unmarked_utf16(std::string_view bytes) {
-  const auto zero = [&](size_t at) { return bytes[at] == '\0'; };
-  return bytes.size() >= 4 && zero(0) == zero(2) && zero(1) == zero(3) && zero(0) != zero(1);
-}
-
 std::string after_input(const std::string& prompt) {
   std::string text = read_text_file("-");
   if (text.empty()) return prompt;
@@ -75,19 +38,6 @@ std::string after_input(const std::string& prompt) {
 }
 
 }  // namespace
-
-std::string decode_text(std::string bytes, std::string_view source) {
-  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
-    bad_input("{} is UTF-32; save it as UTF-8", source);
-  }
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return decode_utf16(bytes, source);
-  if (looks_like_unmarked_utf16(bytes)) {
-    bad_input("{} looks like UTF-16 without a byte order mark; save it as UTF-8", source);
-  }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
-  check_utf8(bytes, source);
-  return bytes;
-}
 
 std::string read_text_file(const std::string& path) {
   if (path == "-") return decode_text(read_all(stdin, "standard input"), "standard input");
@@ -105,7 +55,7 @@ void TextFlags::describe(Flags& flags) {
 std::optional<std::string> TextFlags::read() const {
   if (prompt) {
     if (file && *file != "-") bad_input("-p excludes -f FILE; to use both texts, write -p TEXT -f - < FILE");
-    check_utf8(*prompt, "the text of -p");
+    utf8::require_valid(*prompt, "the text of -p");
     return file ? after_input(*prompt) : prompt;
   }
   if (file) return read_text_file(*file);

@@ -2,15 +2,10 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "core/setup/flags.hpp"
 
 namespace engine::cli {
-
-/// UTF-8 without a byte order mark, from UTF-8 or from UTF-16 with one. Line ends are kept. Anything else is bad
-/// input, and the message names `source` and the place.
-std::string decode_text(std::string bytes, std::string_view source);
 
 /// Reads and decodes a file or a pipe; "-" is standard input.
 std::string read_text_file(const std::string& path);

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "core/base/error.hpp"
+#include "core/base/text_decoding.hpp"
 #include "core/cli/json.hpp"
-#include "core/cli/text_input.hpp"
 #include "core/setup/backend_flags.hpp"
 
 namespace engine::cli {
