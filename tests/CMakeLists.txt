@@ -1,4 +1,4 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-engine_add_folders(support sdk core/* plugins/* end_to_end)
+engine_add_folders(support sdk core/* plugins/* fuzz end_to_end)
