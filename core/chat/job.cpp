@@ -32,6 +32,7 @@ Update Job::accept(Scheduler& scheduler, const Event& event) {
   Choice& choice = choices_[update.choice];
   try {
     update.output = output_for(choice, event);
+    update.sample = {.token = static_cast<uint32_t>(event.token), .logprob = event.logprob, .top = event.top};
   } catch (const Error& error) {
     update.failure = {error.what()};
     cancel(scheduler);

@@ -53,6 +53,7 @@ struct Update {
   Usage usage = {};  ///< so far
   bool last = false;
   std::optional<Failure> failure = {};  ///< only in a last one
+  kit::Sample sample = {};              ///< what brought it about, unless it has a failure
 };
 
 struct Reply {

@@ -26,8 +26,8 @@ Json outcomes_with(const Report& report, Status status) {
 }
 
 Json to_json(const Report& report, const std::string& device) {
-  Json widened = Json::object();
-  for (const auto& [from, to] : report.widened) widened.set(from, to);
+  Json widened = Json::array();
+  for (const auto& [from, to] : report.widened) widened.add(Json::object().set("from", from).set("to", to));
   return Json::object()
       .set("device", device)
       .set("passed", report.count(Status::passed))

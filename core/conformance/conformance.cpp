@@ -41,7 +41,7 @@ Report run(const Target& target, const Settings& settings) {
   const Cases cases = select_cases(settings);
   Report report;
   encodings::WideningBackend backend(target.backend, [&](const std::vector<encodings::Widened>& all) {
-    for (const encodings::Widened& widened : all) report.widened[widened.from] = widened.to;
+    for (const encodings::Widened& widened : all) report.widened.emplace(widened.from, widened.to);
   });
   const Target widening = {backend, target.device, target.origin};
   bool device_lost = false;

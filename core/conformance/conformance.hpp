@@ -3,8 +3,9 @@
 
 #include <engine/kit/plugin.hpp>
 #include <functional>
-#include <map>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace engine::conformance {
@@ -46,8 +47,8 @@ struct Settings {
 struct Report {
   std::vector<Outcome> outcomes;
   size_t not_run = 0;  ///< cases left when the device was lost
-  /// The encodings that the backend declined and that ran as a wider one.
-  std::map<std::string, std::string> widened;
+  /// The encodings that the backend declined, each with a wider one that it ran as. That may differ from op to op.
+  std::set<std::pair<std::string, std::string>> widened;
 
   size_t count(Status status) const;
   /// Something passed, and nothing failed.

@@ -1,7 +1,7 @@
 // The ABI's rules on what a plugin must refuse, and how.
-#include <cstring>
 #include <engine/kit/client.hpp>
 #include <engine/kit/views.hpp>
+#include <utility>
 
 #include "core/base/format.hpp"
 #include "core/conformance/pager.hpp"
@@ -105,14 +105,21 @@ void later_host(Session& session) {
   view.programs[0].values = kit::array_of(values);
   if (support() != usual) fail_case("longer structs in an array change the answer of supports");
 
+  const auto expect_declined_with = [&](const char* what, auto& field, auto later) {
+    const auto known = std::exchange(field, later);
+    if (support() != ENGINE_SUPPORT_NO) fail_case(format("a node with {} is said to be supported", what));
+    field = known;
+  };
   EngineNode& node = view.parts[0].nodes[0];
-  node.flags = 1U << 30U;
-  if (support() != ENGINE_SUPPORT_NO) fail_case("a node with an unknown flag is said to be supported");
-  node.flags = 0;
+  expect_declined_with("an unknown flag", node.flags, 1U << 30U);
+  expect_declined_with("an input of an unknown type", values[node.inputs[0]].value.type, 999);
+  expect_declined_with("an input with an unknown axis", values[node.inputs[0]].value.axis, 999);
   const std::vector<EngineAttribute> attributes = {
       {sizeof(EngineAttribute), ENGINE_ATTRIBUTE_INTEGER, "attribute_of_the_future", 1}};
-  node.attributes = kit::array_of(attributes);
-  if (support() != ENGINE_SUPPORT_NO) fail_case("a node with an unknown attribute is said to be supported");
+  expect_declined_with("an unknown attribute", node.attributes, kit::array_of(attributes));
+  const std::vector<uint32_t> inputs = {node.inputs[0], node.inputs[1], ENGINE_NONE, node.inputs[0]};
+  node.inputs = inputs.data();
+  expect_declined_with("one more input than its op takes", node.input_count, 4U);
 
   const auto extension = origin.table.extension;
   if (extension != nullptr && (extension(context.get(), "extension.of.the.future", 1) != nullptr ||

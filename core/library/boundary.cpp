@@ -16,21 +16,6 @@ namespace {
 // A result's struct lies right behind its owner, so that one function frees every kind.
 constexpr size_t owner_bytes = (sizeof(Result) + alignof(std::max_align_t) - 1) & ~(alignof(std::max_align_t) - 1);
 
-[[noreturn]] void rethrow_with_reason() {
-  try {
-    throw;
-  } catch (const backends::NoBackend& error) {
-    throw kit::Error(ENGINE_REASON_NO_BACKEND, error.what(), error.remedy());
-  } catch (const chat::Unavailable& error) {
-    if (!error.lost()) throw kit::Error(ENGINE_REASON_FAILED, error.what());
-    throw kit::Error(ENGINE_REASON_MODEL_LOST, error.what(), "Free the model and load it again.");
-  } catch (const Error& error) {
-    if (error.fault() == Fault::input) throw kit::Error(ENGINE_REASON_BAD_INPUT, error.what());
-    throw kit::Error(error.fault() == Fault::no_backend ? ENGINE_REASON_NO_BACKEND : ENGINE_REASON_FAILED,
-                     error.what());
-  }
-}
-
 // "-n,--max-tokens" is max_tokens.
 std::string setting_name(const Flag& flag) {
   std::string name = flag.description().names;
@@ -51,11 +36,18 @@ void assign(const Flag& flag, const std::string& name, const std::vector<std::st
 
 }  // namespace
 
-void report_exception(EngineError* error) noexcept {
+void rethrow_with_reason() {
   try {
-    rethrow_with_reason();
-  } catch (...) {
-    kit::abi::report_exception(error);
+    throw;
+  } catch (const backends::NoBackend& error) {
+    throw kit::Error(ENGINE_REASON_NO_BACKEND, error.what(), error.remedy());
+  } catch (const chat::Unavailable& error) {
+    if (!error.lost()) throw kit::Error(ENGINE_REASON_FAILED, error.what());
+    throw kit::Error(ENGINE_REASON_MODEL_LOST, error.what(), "Free the model and load it again.");
+  } catch (const Error& error) {
+    if (error.fault() == Fault::input) throw kit::Error(ENGINE_REASON_BAD_INPUT, error.what());
+    throw kit::Error(error.fault() == Fault::no_backend ? ENGINE_REASON_NO_BACKEND : ENGINE_REASON_FAILED,
+                     error.what());
   }
 }
 

@@ -13,18 +13,18 @@
 
 namespace engine::library {
 
-/// Fills in `error`, which may be null, from the exception being handled.
-void report_exception(EngineError* error) noexcept;
+/// Throws the exception being handled again; one of the core's becomes a kit::Error with a reason of engine.h.
+[[noreturn]] void rethrow_with_reason();
 
 template <typename Body>
 EngineStatus guard(EngineError* error, const Body& body) noexcept {
-  try {
-    body();
-    return ENGINE_OK;
-  } catch (...) {
-    report_exception(error);
-    return ENGINE_FAILED;
-  }
+  return kit::abi::guard(error, [&] {
+    try {
+      body();
+    } catch (...) {
+      rethrow_with_reason();
+    }
+  });
 }
 
 /// Throws `invalid_argument` for null.

@@ -26,12 +26,15 @@ class Mailbox {
   void post(const chat::Update& update) {
     const std::scoped_lock lock(mutex_);
     if (closed_) return;
-    for (const chat::Piece& piece : update.output.pieces) letters_.push_back({piece, update.usage});
+    if (!update.failure)
+      letters_.push_back({.kind = ENGINE_EVENT_TOKEN, .usage = update.usage, .sample = update.sample});
+    for (const chat::Piece& piece : update.output.pieces) letters_.push_back({kind_of(piece), piece, update.usage});
     closed_ = update.last;
     if (closed_) {
-      letters_.push_back({{}, update.usage, name_of(update.output.finish.value_or(chat::Finish::end)), update.failure});
+      const char* reason = name_of(update.output.finish.value_or(chat::Finish::end));
+      letters_.push_back({ENGINE_EVENT_END, {}, update.usage, reason, update.failure});
     }
-    if (!letters_.empty()) arrival_.notify_all();
+    arrival_.notify_all();
   }
 
   void cancel() {
@@ -46,7 +49,7 @@ class Mailbox {
     const auto has_news = [&] { return closed_ || !letters_.empty(); };
     if (milliseconds < 0) arrival_.wait(lock, has_news);
     if (!arrival_.wait_for(lock, std::chrono::milliseconds(std::max(milliseconds, 0)), has_news)) return nullptr;
-    if (current_.finish_reason == nullptr) advance();
+    if (current_.kind != ENGINE_EVENT_END) advance();
     if (const auto& failure = current_.failure) {
       if (failure->model_lost) throw chat::Unavailable(failure->message, true);
       fail("{}", failure->message);
@@ -56,15 +59,17 @@ class Mailbox {
 
  private:
   struct Letter {
+    int32_t kind = ENGINE_EVENT_TEXT;
     chat::Piece piece = {};
     chat::Usage usage = {};
     const char* finish_reason = nullptr;
     std::optional<chat::Failure> failure = {};
+    kit::Sample sample = {};
   };
 
   void advance() {
     if (cancelled_) {
-      current_ = {{}, letters_.empty() ? current_.usage : letters_.back().usage, "cancelled"};
+      current_ = {ENGINE_EVENT_END, {}, letters_.empty() ? current_.usage : letters_.back().usage, "cancelled"};
       letters_.clear();
     } else {
       current_ = std::move(letters_.front());
@@ -72,15 +77,22 @@ class Mailbox {
     }
     const chat::Piece& piece = current_.piece;
     call_ = {sizeof call_, piece.call.id.c_str(), piece.call.name.c_str(), piece.call.arguments.c_str()};
+    likeliest_.clear();
+    for (const auto& [token, logprob] : current_.sample.top) {
+      likeliest_.push_back({sizeof(EngineLogprob), static_cast<int32_t>(token), logprob});
+    }
     event_ = {.size = sizeof event_,
-              .kind = current_.finish_reason != nullptr ? ENGINE_EVENT_END : kind_of(piece),
+              .kind = current_.kind,
               .text = piece.text.c_str(),
               .text_bytes = piece.text.size(),
               .call = piece.kind == chat::Piece::Kind::call ? &call_ : nullptr,
               .finish_reason = current_.finish_reason,
               .prompt_tokens = current_.usage.prompt_tokens,
               .cached_tokens = current_.usage.cached_tokens,
-              .generated_tokens = current_.usage.generated_tokens};
+              .generated_tokens = current_.usage.generated_tokens,
+              .token = static_cast<int32_t>(current_.sample.token),
+              .logprob = current_.sample.logprob,
+              .likeliest = kit::array_of(likeliest_)};
   }
 
   std::mutex mutex_;
@@ -89,8 +101,9 @@ class Mailbox {
   bool closed_ = false;  // no more letters will come
   bool cancelled_ = false;
 
-  Letter current_;  // the two views point into it
+  Letter current_;  // the views point into it
   EngineToolCall call_{};
+  std::vector<EngineLogprob> likeliest_;
   EngineEvent event_{};
 };
 

@@ -44,9 +44,21 @@ chat::Tool read_tool(const EngineTool& given) {
           given.parameters != nullptr ? read_object(given.parameters, "a tool's parameters") : JsonValue()};
 }
 
+// "15=-2.5" takes 2.5 off the logit of token 15.
+LogitBias read_logit_bias(const Flag& flag, const std::vector<std::string>& given) {
+  LogitBias biases;
+  for (const std::string& pair : given) {
+    const size_t equals = pair.find('=');
+    if (equals == std::string::npos) bad_input("a logit_bias is TOKEN=BIAS, not '{:.100}'", pair);
+    biases.emplace_back(flag.parse<Token>(pair.substr(0, equals)), flag.parse<float>(pair.substr(equals + 1)));
+  }
+  return biases;
+}
+
 void read_settings(const EngineArray* settings, chat::Request& request) {
   std::optional<std::string> schema, thinking, variables;
   std::string tool_choice = "auto";
+  std::vector<std::string> biases;
   Flags flags;
   describe_sampling(flags, request.sampling);
   flags.add("--max-tokens", request.max_tokens, {}).range(1);
@@ -57,8 +69,11 @@ void read_settings(const EngineArray* settings, chat::Request& request) {
   flags.add("--reasoning-effort", request.reasoning_effort, {});
   flags.add("--template-variables", variables, {});
   flags.add("--ignore-end-tokens", request.ignores_end_tokens, {});
+  flags.add("--logprobs", request.logprobs, {}).range(0, ENGINE_MAX_TOP_LOGPROBS);
+  const Flag& bias = flags.add("--logit-bias", biases, {});
   apply_settings(settings, flags);
 
+  request.sampling.logit_bias = read_logit_bias(bias, biases);
   if (schema) request.schema = read_object(*schema, "json_schema");
   if (schema && !request.stop_strings.empty()) bad_input("json_schema and stop exclude each other");
   if (variables) request.template_variables = read_object(*variables, "template_variables");

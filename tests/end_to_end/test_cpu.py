@@ -33,7 +33,7 @@ def test_conformance_passes_natively(engine, tier):
     assert (report["failed"], report["declined"]) == (0, 0)
     assert report["passed"] > 100
     tuned = {"q2_k", "q3_k", "iq4_xs", "iq4_nl", "iq3_s", "mxfp4", "iq2_wide", "iq3_wide"}
-    assert not tuned & set(report["widened"])
+    assert not tuned & {each["from"] for each in report["widened"]}
 
 
 @pytest.mark.parametrize("step", [300, 1], ids=["prefill", "decode"])

@@ -77,15 +77,21 @@ static void close_context(EngineContext* context) {
   free(context);
 }
 
+static int is_token_rows(const EngineProgram* program, uint32_t index) {
+  const EngineValue* value = AT(EngineValue, program->values, index);
+  return value->type == ENGINE_TYPE_F32 && value->axis == ENGINE_AXIS_TOKENS && value->rank == 1;
+}
+
 /* Attributes at their defaults are left out, and glu's default is SiLU. Any attribute would ask for something else. */
 static int32_t supports(EngineContext* context, const EngineModel* model, uint32_t program_index, uint32_t node_index,
                         EngineError* why) {
   const EngineProgram* program = AT(EngineProgram, model->programs, program_index);
   const EngineNode* node = AT(EngineNode, program->nodes, node_index);
   (void)context;
-  if (strcmp(node->op, "glu") == 0 && node->attributes.count == 0 && (node->flags & ~ENGINE_NODE_FLAG_EXACT) == 0) {
-    const EngineValue* gate = AT(EngineValue, program->values, node->inputs[0]);
-    if (gate->axis == ENGINE_AXIS_TOKENS && gate->rank == 1) return ENGINE_SUPPORT_NATIVE;
+  if (strcmp(node->op, "glu") == 0 && node->attributes.count == 0 && (node->flags & ~ENGINE_NODE_FLAG_EXACT) == 0 &&
+      node->input_count == 2 && is_token_rows(program, node->inputs[0]) && is_token_rows(program, node->inputs[1]) &&
+      is_token_rows(program, node->outputs[0])) {
+    return ENGINE_SUPPORT_NATIVE;
   }
   fail(why, ENGINE_REASON_UNSUPPORTED, "this plugin has only glu with SiLU, over tokens");
   return ENGINE_SUPPORT_NO;

@@ -1,10 +1,10 @@
 /* The C API of libengine: language models, and graphs of one's own, on any backend. Plain C99.
  *
- * Versions   A program works with every library of its major version that is at least as new as what it uses. Every
- *            struct starts with its own size and only grows at its end, where zero means the old behaviour. So zero a
- *            struct, set `size`, and fill in the rest; a library that is too old for a field that is not zero fails
- *            with ENGINE_REASON_LIBRARY_TOO_OLD. In a struct from the library, read a field beyond `size` as zero, and
- *            step through an EngineArray by its stride.
+ * Versions   A program works with every library of its major version that is at least as new as what it uses. Structs
+ *            start with their size and grow as those of plugin.h do, so zero one, set `size`, and fill in the rest. A
+ *            library that is too old for a field that is not zero fails with ENGINE_REASON_LIBRARY_TOO_OLD. In a struct
+ *            from the library, read a field beyond `size` as zero, step through an EngineArray by its stride, and
+ *            expect kinds, levels and names that this header does not have.
  * Settings   are an array of EngineProperty, or null for none. They are the flags of the `engine` command, with _ for -
  *            and without the dashes: {"top_p", "0.9"}. A switch is "true" or "false", and a list repeats its name.
  *            An unknown name is an error. docs/library.md says which calls take which.
@@ -190,6 +190,13 @@ typedef struct EngineRequest {
 #define ENGINE_EVENT_REASONING 1
 #define ENGINE_EVENT_TOOL_CALL 2
 #define ENGINE_EVENT_END 3
+#define ENGINE_EVENT_TOKEN 4 /* one for each generated token, an end token too, before any text that it completes */
+
+typedef struct EngineLogprob {
+  uint32_t size;
+  int32_t token;
+  float logprob;
+} EngineLogprob;
 
 typedef struct EngineEvent {
   uint32_t size;
@@ -201,6 +208,11 @@ typedef struct EngineEvent {
   uint64_t prompt_tokens;
   uint64_t cached_tokens;    /* of the prompt, that did not have to be computed */
   uint64_t generated_tokens; /* so far, an end token included */
+  /* The rest is only for ENGINE_EVENT_TOKEN, and the last two only with the setting `logprobs`. They are the model's
+   * own, before any penalty, bias or temperature. */
+  int32_t token;
+  float logprob;
+  EngineArray likeliest; /* EngineLogprob, likeliest first */
 } EngineEvent;
 
 /* An answer that is being written. It runs on a thread of the library's, whether or not its events are taken. */

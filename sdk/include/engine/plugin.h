@@ -1,13 +1,21 @@
 /* The plugin ABI of engine. Plain C99.
  *
  * A plugin gets the whole model once, as a small graph, and then only a description of each step. It owns every device
- * byte, weight layout and fusion. No device pointer crosses this boundary.
+ * byte, weight layout and fusion. No device pointer crosses this boundary. docs/ops.md defines the ops with their
+ * attributes and the precision allowed; docs/plugins.md has what a later minor version may change.
  *
- * Versions   Majors must match; the minor in use is the lower of the two sides'. Every struct starts with its own size
- *            and only grows at its end, where zero means the old behaviour: read a field beyond `size` as zero, and
- *            never write one. Ops, attributes and encodings go by name. An unknown one makes a node unsupported.
+ * Versions   Majors must match; the minor in use is the lower of the two sides'. Every struct but EngineArray starts
+ *            with its own size and grows only past its old sizeof, never into padding. In a later field zero means the
+ *            old behaviour: read a field beyond `size` as zero, and never write one. Ignore the fields that you do not
+ *            know; the other side relies on one only if the minor in use has it.
+ * Unknowns   A node is unsupported if anything about it is unknown to the plugin: its op, a flag, an attribute or that
+ *            one's kind or value, an input past those of docs/ops.md, a value's type or axis, an encoding, or its
+ *            cache's kind or element. The host ranks an unknown kind of device last, ignores unknown device flags, logs
+ *            an unknown level as the nearest known one, and takes an unknown answer of `supports` for no. To both, any
+ *            status but ENGINE_OK is a failure, whatever its reason.
  * Ownership  Unless a call says otherwise, all that an argument points to belongs to the caller and lives until the
- *            call returns. Neither side frees the other's memory. Strings are UTF-8 and end in a zero.
+ *            call returns. Neither side frees the other's memory. No argument or member is null unless it says so or
+ *            stands for no elements. Strings, paths too, are UTF-8 and end in a zero.
  * Threads    Calls on one context never overlap, but may come from different threads. Calls on different contexts may
  *            overlap. A plugin may call EngineHost and EngineWeights from any thread, also from several at once.
  * Errors     A call that fails returns ENGINE_FAILED and fills in its EngineError. No exception, exit or abort crosses
@@ -25,6 +33,7 @@ extern "C" {
 #define ENGINE_PLUGIN_ABI_MAJOR 1
 #define ENGINE_PLUGIN_ABI_MINOR 0
 
+/* It has no effect on a program that only sees a declaration. */
 #ifdef _WIN32
 #define ENGINE_PLUGIN_EXPORT __declspec(dllexport)
 #else
@@ -110,7 +119,7 @@ typedef struct EngineDevice {
   const char* name;
   const char* pci_address; /* "0000:01:00.0" in lower case, or null */
   uint8_t uuid[16];        /* all zero if unknown */
-  uint64_t total_bytes;
+  uint64_t total_bytes;    /* 0 if unknown: the host then sets no bound of its own */
   uint64_t free_bytes;
   int32_t priority; /* among devices of one kind the highest wins; a vendor's own API says 100, a portable one 50 */
   uint32_t flags;
@@ -149,30 +158,31 @@ typedef struct EngineReport {
 #define ENGINE_AXIS_WANTED 2
 #define ENGINE_AXIS_SEQUENCES 3
 
-/* A weight. Its rows run along the last dimension, and each row is a whole number of its encoding's blocks. */
+/* A weight. Its rows run along the last dimension and are numbered through all the others. Each is a whole number of
+ * its encoding's blocks. */
 typedef struct EngineConstant {
   uint32_t size;
   uint32_t rank;
   int64_t dimensions[ENGINE_MAX_RANK]; /* outermost first */
   const char* name;
-  const char* encoding; /* "f32", "bf16", "q4_k", ..., laid out as in GGUF */
+  const char* encoding; /* "f32", "bf16", "q4_k", ...; docs/ops.md gives the layouts */
 } EngineConstant;
 
 /* A dense row-major tensor: a constant, an input of the program, or the output of one node. */
 typedef struct EngineValue {
   uint32_t size;
-  int32_t type;
+  int32_t type;                        /* F32 for a constant, whatever its encoding */
   int32_t axis;                        /* the varying axis in front of `dimensions`, if any */
   uint32_t rank;                       /* not counting the varying axis */
   int64_t dimensions[ENGINE_MAX_RANK]; /* outermost first */
   uint32_t constant;                   /* an index into the model's constants, or ENGINE_NONE */
 } EngineValue;
 
-#define ENGINE_ATTRIBUTE_INTEGER 0
+#define ENGINE_ATTRIBUTE_INTEGER 0 /* a switch too, as 0 or 1 */
 #define ENGINE_ATTRIBUTE_REAL 1
 #define ENGINE_ATTRIBUTE_TEXT 2
 
-/* Attributes at their defaults are left out, so that old plugins keep running old models. */
+/* Only the member of its kind counts. Those at their defaults are left out, so old plugins keep running old models. */
 typedef struct EngineAttribute {
   uint32_t size;
   int32_t kind;
@@ -182,7 +192,7 @@ typedef struct EngineAttribute {
   const char* text;
 } EngineAttribute;
 
-/* The node's activations may not be rounded below f32. An unknown flag makes a node unsupported. */
+/* The node's activations may not be rounded below f32. */
 #define ENGINE_NODE_FLAG_EXACT 1u
 
 typedef struct EngineNode {
@@ -252,7 +262,7 @@ typedef struct EngineLimits {
   uint32_t wanted;
   uint32_t sequences;
   uint32_t context;   /* tokens in one sequence */
-  uint32_t page_size; /* one that the device offers */
+  uint32_t page_size; /* one that the device offers; it means nothing in a model without pools */
 } EngineLimits;
 
 /* Device memory. The caller owns it, zeroes it, and sets `size` and `page_bytes`. */
@@ -330,7 +340,7 @@ typedef struct EnginePlugin {
 
   /* Reports every device seen, unusable ones too, and each vendor library. Fails if the plugin as a whole cannot run;
    * what was reported until then still counts. `options` holds EngineProperty. Usually runs in a process of its own, so
-   * `open` must not depend on it having run. */
+   * `open` must not depend on it having run, yet must number the devices alike for the same options. */
   EngineStatus (*list_devices)(const EngineHost* host, const EngineArray* options, const EngineReport* report,
                                EngineError* error);
 
@@ -340,7 +350,8 @@ typedef struct EnginePlugin {
   /* Unloads, if need be, and frees the context. */
   void (*close)(EngineContext* context);
 
-  /* Gives ENGINE_SUPPORT_* for one node. With ENGINE_SUPPORT_NO it fills in `why`. */
+  /* Gives ENGINE_SUPPORT_* for one node, judged by nothing but the node, its values with their constants, and its
+   * cache. With ENGINE_SUPPORT_NO it fills in `why`. */
   int32_t (*supports)(EngineContext* context, const EngineModel* model, uint32_t program, uint32_t node,
                       EngineError* why);
   /* Says what `load` and `reserve_state` would take, without allocating it. */
@@ -362,7 +373,8 @@ typedef struct EnginePlugin {
   /* Waits for the oldest step in flight and fills `outputs`: an EngineBuffer for each of its program's outputs. */
   EngineStatus (*wait)(EngineContext* context, const EngineArray* outputs, EngineError* error);
 
-  /* The table of an optional ability in exactly that version, valid until `close`, or null. */
+  /* The table of an optional ability in exactly that version, valid until `close`, or null. It may be asked for before
+   * `load`. Names that start with "engine." are this project's. */
   const void* (*extension)(EngineContext* context, const char* name, uint32_t version);
 } EnginePlugin;
 

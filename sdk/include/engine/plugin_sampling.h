@@ -8,13 +8,16 @@
  *  4. At temperature 0 the largest logit wins, and the lowest token on a tie. Otherwise, with weight(token) =
  *     exp((logit - largest logit) / temperature):
  *  5. top_k keeps a token if fewer than top_k tokens have a greater logit.
- *  6. top_p keeps a token if those with a greater logit weigh less than top_p of all that step 5 kept, or there are
- * none.
+ *  6. top_p keeps the tokens with the greatest logit, and any other if those with a greater one weigh less than top_p
+ *     of all that step 5 kept.
  *  7. min_p keeps a token if its weight is at least min_p.
  *  8. The kept token with the largest log(weight) - log(-log(u)) wins, and the lowest on a tie. u is
  *     ((word >> 9) + 0.5) / 2^23, where word is number token % 4 of the Philox4x32-10 block with key `seed` and counter
  *     {token / 4, 0, low half of position, high half of position}.
  * Log probabilities are those of the logits as the model gave them, before step 2.
+ *
+ * A later minor version may give a row more fields, such as a penalty on the token that was fed. The host sets one only
+ * if the minor in use has it, and asks `can_sample` first, so a plugin may know a field and still decline it.
  */
 #ifndef ENGINE_PLUGIN_SAMPLING_H
 #define ENGINE_PLUGIN_SAMPLING_H
@@ -28,7 +31,7 @@ extern "C" {
 #define ENGINE_SAMPLING_EXTENSION "engine.sampling"
 #define ENGINE_SAMPLING_VERSION 1
 
-#define ENGINE_MAX_TOP_LOGPROBS 20
+#define ENGINE_MAX_TOP_LOGPROBS 20 /* the most that `logprobs - 1` can be */
 
 /* A bias and the penalties of one token. */
 typedef struct EngineAdjustment {
@@ -73,7 +76,8 @@ typedef struct EngineSample {
 
 typedef struct EngineSamplingExtension {
   uint32_t size;
-  /* Nonzero if the loaded model's rows can be sampled like this. If not, the host asks for the step's logits. */
+  /* Nonzero if the loaded model's rows can be sampled like this. If not, the host asks for the step's logits.
+   * A plugin that samples any row also takes `fed_input`. */
   int32_t (*can_sample)(EngineContext* context, const EngineSamplingRow* row);
   /* As the plugin's own two calls, and in the same queue; a step submitted here is waited for here. The buffer of the
    * sampled output is empty. `samples` holds a writable EngineSample for each wanted row. */

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Sequence
-from ctypes import POINTER, c_char, c_char_p, c_double, c_int32, c_int64, c_uint8, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_char, c_char_p, c_double, c_float, c_int32, c_int64, c_uint8, c_uint32, c_uint64, c_void_p
 from typing import Any, Self, TypeVar
 
 from ._errors import Problem, bad_input
@@ -162,6 +162,10 @@ class Request(Struct):
     _fields_ = _fields(messages=Array, tools=Array, text=c_char_p, tokens=c_void_p, token_count=c_uint64)
 
 
+class Logprob(Struct):
+    _fields_ = _fields(token=c_int32, logprob=c_float)
+
+
 class Event(Struct):
     _fields_ = _fields(
         kind=c_int32,
@@ -172,6 +176,9 @@ class Event(Struct):
         prompt_tokens=c_uint64,
         cached_tokens=c_uint64,
         generated_tokens=c_uint64,
+        token=c_int32,
+        logprob=c_float,
+        likeliest=Array,
     )
 
 

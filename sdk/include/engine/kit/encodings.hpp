@@ -1,8 +1,7 @@
 // The ways in which weights are stored, with GGUF's names and block layouts.
 //
 // A backend need not take them all: the host widens what is declined, without loss, to an encoding that is not. Two are
-// in no file and serve only for that, `iq2_wide` and `iq3_wide`: an f16 scale, 16 signed bytes of group scales, and
-// eight runs of 16 bytes, whose low nibbles are the first half of 32 indices.
+// in no file and serve only for that, `iq2_wide` and `iq3_wide`; docs/ops.md gives their layout.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,6 @@
 // How a plugin describes itself and its devices, and becomes a shared library.
+//
+// The kit is compiled into each plugin, so only its source is kept compatible; docs/plugins.md says how far.
 #pragma once
 
 #include <engine/plugin.h>
