@@ -1,14 +1,15 @@
 cmake_minimum_required(VERSION 3.22)
-project(engine VERSION 0.1.0 DESCRIPTION "A language-model inference engine with run-time backends" LANGUAGES C CXX)
+project(engine VERSION 1.0.0 DESCRIPTION "A language-model inference engine with run-time backends" LANGUAGES C CXX)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-option(BUILD_TESTING "Build the tests" ON)
-option(ENGINE_DOWNLOADS "Download models from the Hugging Face hub (libcurl, OpenSSL)" ON)
-option(ENGINE_LINE_EDITING "Line editing in the chat (libedit)" ON)
-option(ENGINE_SERVER "The HTTP server, engine serve (Boost.Beast)" ON)
+include(CMakeDependentOption)
+cmake_dependent_option(BUILD_TESTING "Build the tests" ON "NOT WIN32" OFF)
+cmake_dependent_option(ENGINE_DOWNLOADS "Download models from the Hugging Face hub (libcurl, OpenSSL)" ON "NOT WIN32" OFF)
+cmake_dependent_option(ENGINE_LINE_EDITING "Line editing in the chat (libedit)" ON "NOT WIN32" OFF)
+cmake_dependent_option(ENGINE_SERVER "The HTTP server, engine serve (Boost.Beast)" ON "NOT WIN32" OFF)
 option(ENGINE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(ENGINE_REQUIRE_ALL_TIERS "Fail if the build tools would leave a tier of a plugin out" OFF)
 set(ENGINE_ONLY_PLUGIN "" CACHE STRING "Build this plugin and nothing else, against an installed SDK")
@@ -16,6 +17,7 @@ set(ENGINE_ONLY_PLUGIN "" CACHE STRING "Build this plugin and nothing else, agai
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(BuildSettings)
 include(Targets)
+add_subdirectory(platform)
 
 set(plugins cpu cuda vulkan)
 if(ENGINE_ONLY_PLUGIN)

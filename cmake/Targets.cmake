@@ -11,10 +11,21 @@ function(engine_add_folders)
   endforeach()
 endfunction()
 
-# One folder of the core, as the static library engine_NAME, made of every source file in and below it.
+# Sets VARIABLE to the source files in and below the current folder, less those in the other system's folders.
+function(engine_find_sources variable)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(WIN32)
+    list(FILTER found EXCLUDE REGEX "(^|/)posix/")
+  else()
+    list(FILTER found EXCLUDE REGEX "(^|/)windows/")
+  endif()
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# The current folder as the static library engine_NAME.
 function(engine_add_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE;EXCLUDE")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  engine_find_sources(sources)
   list(REMOVE_ITEM sources ${arg_EXCLUDE} "")
   add_library(engine_${name} STATIC ${sources})
   target_include_directories(engine_${name} PUBLIC ${PROJECT_SOURCE_DIR})

@@ -1,7 +1,5 @@
-include(BoostHeaders)
-
 engine_add_module(backends PUBLIC engine_base engine_os engine_kit
-  PRIVATE engine_encodings Boost::headers Threads::Threads ${CMAKE_DL_LIBS} EXCLUDE probe_main.cpp)
+  PRIVATE engine_encodings Threads::Threads EXCLUDE probe_main.cpp)
 
 add_executable(engine-probe probe_main.cpp)
 target_link_libraries(engine-probe PRIVATE engine_backends)

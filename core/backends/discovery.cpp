@@ -5,22 +5,13 @@
 
 #include "core/base/log.hpp"
 #include "core/os/environment.hpp"
+#include "platform/environment.hpp"
+#include "platform/names.hpp"
 
 namespace engine::backends {
 namespace {
 
 namespace fs = std::filesystem;
-
-// An empty element is dropped: to a shell it would mean the working directory.
-std::vector<fs::path> split_search_path(std::string_view list) {
-  std::vector<fs::path> folders;
-  while (!list.empty()) {
-    const std::string_view element = list.substr(0, list.find(':'));
-    if (!element.empty()) folders.emplace_back(element);
-    list.remove_prefix(std::min(element.size() + 1, list.size()));
-  }
-  return folders;
-}
 
 std::set<fs::path> plugin_files(const fs::path& folder, bool must_exist) {
   std::set<fs::path> files;
@@ -28,7 +19,7 @@ std::set<fs::path> plugin_files(const fs::path& folder, bool must_exist) {
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
     const fs::path& path = entry->path();
-    if (path.extension() == ".so" && !path.filename().string().starts_with('.')) files.insert(path);
+    if (path.extension() == platform::library_suffix && !path.filename().string().starts_with('.')) files.insert(path);
   }
   const bool absent = error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
   if (error && (must_exist || !absent)) {
@@ -61,8 +52,8 @@ void search(Discovery& discovery, const fs::path& given, bool must_exist) {
 
 Discovery discover_plugins(const std::vector<fs::path>& configured) {
   Discovery discovery;
-  for (const fs::path& folder : split_search_path(os::variable("ENGINE_PLUGIN_PATH").value_or(""))) {
-    search(discovery, folder, true);
+  for (const std::string& folder : platform::search_path("ENGINE_PLUGIN_PATH")) {
+    if (!folder.empty()) search(discovery, folder, true);  // to a shell, an empty one would mean the working directory
   }
   for (const fs::path& folder : configured) search(discovery, folder, true);
   search(discovery, os::data_home() / "engine" / "plugins", false);

@@ -12,7 +12,7 @@ struct Discovery {
   std::vector<PluginReport> plugins;           ///< not yet probed; a shadowed one has its problem
 };
 
-/// Every *.so in ENGINE_PLUGIN_PATH, the configured folders, the user's data folder and the installation.
+/// Every shared library in ENGINE_PLUGIN_PATH, the configured folders, the user's data folder and the installation.
 Discovery discover_plugins(const std::vector<std::filesystem::path>& configured);
 
 }  // namespace engine::backends

@@ -1,13 +1,11 @@
 #include "core/backends/loader.hpp"
 
-#define BOOST_DLL_USE_STD_FS
-#include <boost/dll/shared_library.hpp>
 #include <cstddef>
-#include <list>
-#include <mutex>
 
 #include "core/backends/library_file.hpp"
 #include "core/base/format.hpp"
+#include "platform/names.hpp"
+#include "platform/shared_library.hpp"
 
 namespace engine::backends {
 namespace {
@@ -15,50 +13,37 @@ namespace {
 constexpr const char* entry_name = "engine_plugin_entry";
 constexpr const char* rebuild = "Rebuild the plugin against this engine's SDK, or ask its author.";
 
-// Boost wraps the system's words: "... failed (dlerror system message: WORDS): Bad file descriptor".
-std::string system_words(const std::string& what) {
-  constexpr std::string_view opening = "(dlerror system message: ";
-  const size_t found = what.find(opening);
-  const size_t end = what.rfind(')');
-  if (found == std::string::npos || end == std::string::npos || end < found) return what;
-  return what.substr(found + opening.size(), end - found - opening.size());
+// Windows has no search path that is safe to use, so there a plugin's libraries have a folder named after it.
+std::string how_to_provide(const std::filesystem::path& plugin, std::string_view library) {
+  if (platform::is_windows) return format("Put {} into {}.", library, (plugin.parent_path() / plugin.stem()).string());
+  return format("Install the package that has {}, or add its folder to LD_LIBRARY_PATH.", library);
 }
 
-kit::Problem explain_refusal(const std::string& path, const std::string& words) {
-  constexpr std::string_view undefined = "undefined symbol: ";
-  if (const size_t found = words.find(undefined); found != std::string::npos) {
-    return {"missing_symbol",
-            format("{} needs the symbol {}, which no library provides", path, words.substr(found + undefined.size())),
-            "Install the versions of its libraries that the plugin was built for, or rebuild it here."};
+kit::Problem explain_refusal(const std::filesystem::path& plugin, const platform::LoadError& error) {
+  using enum platform::LoadError::Cause;
+  switch (error.cause()) {
+    case missing_symbol:
+      return {"missing_symbol", error.what(),
+              "Install the versions of its libraries that the plugin was built for, or rebuild it here."};
+    case missing_dependency:
+      return {"missing_dependency", error.what(), how_to_provide(plugin, error.detail())};
+    case old_dependency:
+      return {"dependency_too_old", error.what(),
+              "If that library is not the system's own, take its folder out of LD_LIBRARY_PATH; otherwise rebuild the "
+              "plugin on this system."};
+    default:
+      return {"load_failed", error.what(),
+              platform::is_windows ? "Install the plugin again."
+                                   : "Install the plugin again, on a file system that is not mounted noexec."};
   }
-  if (const size_t found = words.find(": cannot open shared object file"); found != std::string::npos) {
-    const std::string library = words.substr(0, found);
-    return {"missing_dependency", format("{} needs {}, which was not found", path, library),
-            format("Install the package that has {}, or add its folder to LD_LIBRARY_PATH.", library)};
-  }
-  if (words.find(": version `") != std::string::npos) {
-    return {"dependency_too_old", format("{} needs a newer library: {}", path, words),
-            "If that library is not the system's own, take its folder out of LD_LIBRARY_PATH; otherwise rebuild the "
-            "plugin on this system."};
-  }
-  return {"load_failed", format("{} cannot be loaded: {}", path, words),
-          "Install the plugin again, on a file system that is not mounted noexec."};
 }
 
-// Never destroyed: a driver's threads may still be running in a plugin's code when the process exits.
-const boost::dll::shared_library& keep_loaded(boost::dll::shared_library library) {
-  static std::mutex mutex;
-  static auto* const libraries = new std::list<boost::dll::shared_library>;
-  const std::lock_guard lock(mutex);
-  return libraries->emplace_back(std::move(library));
-}
-
-const boost::dll::shared_library& load_library(const std::filesystem::path& path) {
+platform::SharedLibrary load_library(const std::filesystem::path& path) {
+  const std::filesystem::path plugin = std::filesystem::absolute(path);
   try {
-    // Binding lazily would load a plugin with a missing symbol, and die at the first call of it.
-    return keep_loaded(boost::dll::shared_library(std::filesystem::absolute(path), boost::dll::load_mode::rtld_now));
-  } catch (const std::system_error& error) {
-    throw kit::Error(explain_refusal(path.string(), system_words(error.what())));
+    return platform::SharedLibrary(plugin);
+  } catch (const platform::LoadError& error) {
+    throw kit::Error(explain_refusal(plugin, error));
   }
 }
 
@@ -73,14 +58,13 @@ const boost::dll::shared_library& load_library(const std::filesystem::path& path
 
 const EnginePlugin& load_plugin_table(const std::filesystem::path& path) {
   check_library_file(path);
-  const boost::dll::shared_library& library = load_library(path);
-  if (!library.has(entry_name)) {
+  const auto entry = reinterpret_cast<decltype(&engine_plugin_entry)>(load_library(path).find(entry_name));
+  if (entry == nullptr) {
     throw kit::Error("no_entry_point", format("{} does not export {}", path.string(), entry_name),
                      "If it is a library that a plugin needs, move it out of the plugin folder; a plugin must export "
                      "that function with C linkage.");
   }
-  const EnginePlugin* table =
-      library.get<decltype(engine_plugin_entry)>(entry_name)(ENGINE_PLUGIN_ABI_MAJOR, ENGINE_PLUGIN_ABI_MINOR);
+  const EnginePlugin* table = entry(ENGINE_PLUGIN_ABI_MAJOR, ENGINE_PLUGIN_ABI_MINOR);
   if (table == nullptr) throw kit::Error("invalid_table", format("{} returned no table", path.string()), rebuild);
   if (table->size < offsetof(EnginePlugin, abi_minor) + sizeof table->abi_minor) short_table(path, table->size);
   return *table;

@@ -6,6 +6,7 @@
 #include "core/backends/probe_protocol.hpp"
 #include "core/base/log.hpp"
 #include "core/os/environment.hpp"
+#include "platform/names.hpp"
 
 namespace engine::backends {
 namespace {
@@ -96,13 +97,13 @@ class Conversation {
 
   void ended(const os::Ending& ending) {
     const std::string words = last_words_.empty() ? "" : format(", after printing \"{}\"", last_words_);
-    if (ending.signal.empty()) {
+    if (ending.crash.empty()) {
       give_up("probe_exited", format("it exited with status {} in {}{}", ending.status, call_, words), report_it());
-    } else if (ending.signal.starts_with("SIGILL")) {
-      give_up("probe_crashed", format("it crashed with {} in {}{}", ending.signal, call_, words),
+    } else if (ending.illegal_instruction) {
+      give_up("probe_crashed", format("it crashed with {} in {}{}", ending.crash, call_, words),
               "It probably uses instructions that this processor lacks. Install a build for older processors.");
     } else {
-      give_up("probe_crashed", format("it crashed with {} in {}{}", ending.signal, call_, words), report_it());
+      give_up("probe_crashed", format("it crashed with {} in {}{}", ending.crash, call_, words), report_it());
     }
   }
 
@@ -161,7 +162,8 @@ HostServices::Handlers logging_handlers(const std::string& plugin) {
 
 Probe probe_plugin(const std::filesystem::path& path, const kit::Options& offered, const Request& request) {
   Probe probe{PluginReport::of(path)};
-  const std::filesystem::path program = os::install_prefix() / "lib" / "engine" / "engine-probe";
+  const std::filesystem::path program =
+      os::install_prefix() / "lib" / "engine" / format("engine-probe{}", platform::program_suffix);
   std::vector<std::string> arguments{path.string(), std::to_string(request.threads)};
   for (const auto& [key, value] : offered) arguments.insert(arguments.end(), {key, value});
 

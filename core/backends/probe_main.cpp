@@ -4,6 +4,7 @@
 
 #include "core/backends/host_services.hpp"
 #include "core/backends/probe_protocol.hpp"
+#include "core/os/program.hpp"
 #include "core/os/supervised_process.hpp"
 
 namespace engine::backends {
@@ -28,10 +29,10 @@ void answer(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace engine::backends
 
-int main(int count, char** arguments) {
-  if (count >= 3 && engine::os::run_supervised([&] { engine::backends::answer({arguments + 1, arguments + count}); })) {
-    return 0;
-  }
+int main(int count, char** given) {
+  const std::span<char* const> arguments = engine::os::start_program(count, given).subspan(1);
+  const auto work = [&] { engine::backends::answer({arguments.begin(), arguments.end()}); };
+  if (arguments.size() >= 2 && engine::os::run_supervised(work)) return 0;
   std::fputs("engine-probe is started by engine itself. Run `engine doctor`.\n", stderr);
   return 2;
 }

@@ -9,6 +9,7 @@
 #include "core/cli/parser.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/os/console.hpp"
+#include "core/os/program.hpp"
 
 namespace engine::cli {
 namespace {
@@ -40,9 +41,8 @@ int report(Fault fault, std::string_view message) {
 int main(int count, char** arguments) {
   using engine::Fault;
   using engine::cli::report;
-  engine::os::survive_failed_writes();
   try {
-    return engine::cli::run({arguments, static_cast<size_t>(count)});
+    return engine::cli::run(engine::os::start_program(count, arguments));
   } catch (const engine::cli::OutputClosed&) {
     return 0;
   } catch (const engine::Error& error) {

@@ -12,7 +12,7 @@ namespace engine::cli {
 void print(std::string_view text) {
   const bool written = text.empty() || std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
   if (written && std::fflush(stdout) == 0) return;
-  if (errno == EPIPE) throw OutputClosed();
+  if (os::means_closed_output(errno)) throw OutputClosed();
   fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
@@ -24,7 +24,9 @@ void print_untrusted(std::string_view text) {
   }
 }
 
-bool takes_escape_codes(os::Stream stream) { return os::is_terminal(stream) && os::variable("TERM") != "dumb"; }
+bool takes_escape_codes(os::Stream stream) {
+  return os::understands_escape_codes(stream) && os::variable("TERM") != "dumb";
+}
 
 Palette::Palette(os::Stream stream) : enabled_(takes_escape_codes(stream) && !os::variable("NO_COLOR")) {}
 

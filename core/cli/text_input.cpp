@@ -11,6 +11,7 @@
 #include "core/base/text_decoding.hpp"
 #include "core/base/utf8.hpp"
 #include "core/os/console.hpp"
+#include "core/os/files.hpp"
 #include "core/os/piped_input.hpp"
 
 namespace engine::cli {
@@ -42,7 +43,7 @@ std::string after_input(const std::string& prompt) {
 std::string read_text_file(const std::string& path) {
   if (path == "-") return decode_text(read_all(stdin, "standard input"), "standard input");
   const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  const std::unique_ptr<std::FILE, decltype(close)> file(os::open_for_reading(path), close);
   if (!file) bad_input("cannot open {}: {}", path, std::strerror(errno));
   return decode_text(read_all(file.get(), path), path);
 }

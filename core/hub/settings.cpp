@@ -16,7 +16,7 @@ std::optional<std::filesystem::path> path_variable(const char* name) {
   return value->starts_with("~/") ? os::home_folder() / value->substr(2) : std::filesystem::absolute(*value);
 }
 
-std::filesystem::path hub_home() { return path_variable("HF_HOME").value_or(os::cache_home() / "huggingface"); }
+std::filesystem::path hub_home() { return path_variable("HF_HOME").value_or(os::xdg_cache_home() / "huggingface"); }
 
 }  // namespace
 

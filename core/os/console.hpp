@@ -9,8 +9,10 @@ bool is_terminal(Stream stream);
 /// The width in columns, or 80 where it is unknown.
 int terminal_width(Stream stream);
 
-/// Makes a write to a closed pipe, or past the limit on file sizes, fail with an error and not end the process.
-/// For programs only: a library leaves signals alone.
-void survive_failed_writes();
+/// Whether it is a terminal that acts on ANSI escape codes.
+bool understands_escape_codes(Stream stream);
+
+/// Whether a write to standard output failed with this errno because nobody reads it any longer.
+bool means_closed_output(int error);
 
 }  // namespace engine::os

@@ -1,24 +1,24 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 namespace engine::os {
 
 /// Reads lines from the terminal, prompting on standard error. It edits them through libedit, which it opens at run
-/// time; without that, the terminal's own editing has to do. For programs only.
+/// time; without that, and on Windows, the terminal's own editing has to do. For programs only.
 class LineReader {
  public:
   enum class Outcome { line, interrupted, end_of_input };
 
   explicit LineReader(bool try_editing);
+  ~LineReader();
 
   Outcome read(const char* prompt, std::string& line) const;
 
  private:
-  bool read_edited(const char* prompt, std::string& line) const;
-
-  char* (*readline_)(const char*) = nullptr;
-  int (*add_history_)(const char*) = nullptr;
+  struct Editor;
+  std::unique_ptr<Editor> editor_;
 };
 
 }  // namespace engine::os

@@ -28,7 +28,7 @@ class MappedFile {
   void drop_pages(std::span<const std::byte> range) const;
 
  private:
-  void advise(std::span<const std::byte> range, int advice) const;
+  bool holds(std::span<const std::byte> range) const;
 
   void* address_ = nullptr;
   size_t size_ = 0;

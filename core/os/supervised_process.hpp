@@ -1,11 +1,11 @@
-// A child process for work that may crash or hang. The child is only a supervisor: it forks a worker and, when the
-// worker ends or the parent lets go or dies, kills the worker with everything that it has started.
+// A child process for work that may crash or hang. When the worker ends, or the parent lets go or dies, the worker is
+// killed with everything that it has started.
 #pragma once
 
-#include <array>
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,7 +14,8 @@
 namespace engine::os {
 
 struct Ending {
-  std::string signal;  ///< such as "SIGSEGV (Segmentation fault)"; empty if the worker exited
+  std::string crash;  ///< such as "SIGSEGV (Segmentation fault)"; empty if the worker exited
+  bool illegal_instruction = false;
   int status = 0;
 };
 
@@ -40,25 +41,8 @@ class SupervisedProcess {
   WorkerOutput read(std::chrono::milliseconds patience);
 
  private:
-  class Descriptor {
-   public:
-    Descriptor() = default;
-    ~Descriptor() { reset(); }
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-
-    int get() const { return number_; }
-    void reset(int number = -1);
-
-   private:
-    int number_ = -1;
-  };
-
-  std::string drain(size_t channel);
-  std::optional<Ending> read_ending();
-
-  std::array<Descriptor, 5> channels_;  // by their numbers in the child
-  int id_ = 0;
+  struct Child;
+  std::unique_ptr<Child> child_;
 };
 
 /// The child's side: runs `work` in the worker, which then idles until the parent lets go. Returns false at once if

@@ -1,25 +1,30 @@
 #include "core/os/system_library.hpp"
 
-#include <dlfcn.h>
-
 #include "core/base/error.hpp"
 
 namespace engine::os {
+namespace {
 
-SystemLibrary::SystemLibrary(const char* description, std::initializer_list<const char*> names) {
+platform::SharedLibrary load_first(const char* description, std::initializer_list<const char*> names) {
   std::string first_error;
   for (const char* name : names) {
-    name_ = name;
-    handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (handle_ != nullptr) return;
-    if (first_error.empty()) first_error = dlerror();
+    try {
+      return platform::SharedLibrary(name);
+    } catch (const platform::LoadError& error) {
+      if (first_error.empty()) first_error = error.what();
+    }
   }
-  fail("cannot load {}. Install {}.", first_error, description);
+  fail("{}. Install {}.", first_error, description);
 }
 
+}  // namespace
+
+SystemLibrary::SystemLibrary(const char* description, std::initializer_list<const char*> names)
+    : library_(load_first(description, names)) {}
+
 void* SystemLibrary::find(const char* function) const {
-  void* address = dlsym(handle_, function);
-  if (address == nullptr) fail("{} has no function {}; it may be too old", name_, function);
+  void* address = library_.find(function);
+  if (address == nullptr) fail("{} has no function {}; it may be too old", library_.path().string(), function);
   return address;
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <initializer_list>
-#include <string>
+
+#include "platform/shared_library.hpp"
 
 namespace engine::os {
 
@@ -15,8 +16,7 @@ class SystemLibrary {
   void* find(const char* function) const;
 
  private:
-  std::string name_;
-  void* handle_ = nullptr;
+  platform::SharedLibrary library_;
 };
 
 }  // namespace engine::os

@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <csignal>
+#include <cerrno>
 
 namespace engine::os {
 namespace {
@@ -21,9 +21,8 @@ int terminal_width(Stream stream) {
   return ioctl(descriptor(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void survive_failed_writes() {
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
+bool understands_escape_codes(Stream stream) { return is_terminal(stream); }
+
+bool means_closed_output(int error) { return error == EPIPE; }
 
 }  // namespace engine::os

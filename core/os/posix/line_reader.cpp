@@ -44,6 +44,19 @@ bool read_plain(const char* prompt, std::string& line) {
 
 }  // namespace
 
+struct LineReader::Editor {
+  char* (*readline)(const char*);
+  int (*add_history)(const char*);
+
+  bool read(const char* prompt, std::string& line) const {
+    const std::unique_ptr<char, void (*)(void*)> text(readline(prompt), std::free);
+    if (!text) return false;
+    line = text.get();
+    if (!line.empty()) add_history(text.get());
+    return true;
+  }
+};
+
 LineReader::LineReader(bool try_editing) {
   if (!try_editing) return;
   void* library = use_utf8_locale() ? open_libedit() : nullptr;
@@ -51,29 +64,23 @@ LineReader::LineReader(bool try_editing) {
     log::info("no line editing: it needs libedit and a UTF-8 locale");
     return;
   }
-  readline_ = reinterpret_cast<decltype(readline_)>(dlsym(library, "readline"));
-  add_history_ = reinterpret_cast<decltype(add_history_)>(dlsym(library, "add_history"));
+  const Editor editor{reinterpret_cast<decltype(Editor::readline)>(dlsym(library, "readline")),
+                      reinterpret_cast<decltype(Editor::add_history)>(dlsym(library, "add_history"))};
+  if (editor.readline != nullptr && editor.add_history != nullptr) editor_ = std::make_unique<Editor>(editor);
   if (auto* output = static_cast<std::FILE**>(dlsym(library, "rl_outstream"))) *output = stderr;
 }
+
+LineReader::~LineReader() = default;
 
 LineReader::Outcome LineReader::read(const char* prompt, std::string& line) const {
   const InterruptCatcher catcher(InterruptCatcher::WaitingCalls::fail);
   take_interrupt();
   line.clear();
-  const bool edits = readline_ != nullptr && add_history_ != nullptr;
-  const bool has_line = edits ? read_edited(prompt, line) : read_plain(prompt, line);
+  const bool has_line = editor_ ? editor_->read(prompt, line) : read_plain(prompt, line);
   const bool interrupted = take_interrupt();
   if (has_line && !interrupted) return Outcome::line;
   std::fputc('\n', stderr);
   return interrupted ? Outcome::interrupted : Outcome::end_of_input;
-}
-
-bool LineReader::read_edited(const char* prompt, std::string& line) const {
-  const std::unique_ptr<char, void (*)(void*)> text(readline_(prompt), std::free);
-  if (!text) return false;
-  line = text.get();
-  if (!line.empty()) add_history_(text.get());
-  return true;
 }
 
 }  // namespace engine::os

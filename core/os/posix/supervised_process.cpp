@@ -1,3 +1,4 @@
+// The child is only a supervisor: it forks the worker, and outlives it to clean up.
 #include "core/os/supervised_process.hpp"
 
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -68,7 +70,7 @@ Ending describe(int wait_status) {
   for (const auto& [number, known] : names) {
     if (number == signal) name = known;
   }
-  return {.signal = name + " (" + strsignal(signal) + ")"};
+  return {.crash = name + " (" + strsignal(signal) + ")", .illegal_instruction = signal == SIGILL};
 }
 
 [[noreturn]] void be_worker(const std::function<void()>& work) {
@@ -108,42 +110,63 @@ void kill_orphans() {
   } while (wait(nullptr) > 0);
 }
 
+class Descriptor {
+ public:
+  Descriptor() = default;
+  ~Descriptor() { reset(); }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int get() const { return number_; }
+  void reset(int number = -1) {
+    if (number_ >= 0) close(number_);
+    number_ = number;
+  }
+
+ private:
+  int number_ = -1;
+};
+
 }  // namespace
 
-void SupervisedProcess::Descriptor::reset(int number) {
-  if (number_ >= 0) close(number_);
-  number_ = number;
-}
+struct SupervisedProcess::Child {
+  std::array<Descriptor, lifeline + 1> channels;  // by their numbers in the child
+  pid_t id = 0;
 
-SupervisedProcess::SupervisedProcess(const std::filesystem::path& program, const std::vector<std::string>& arguments) {
+  std::string drain(size_t channel);
+  std::optional<Ending> read_ending();
+};
+
+SupervisedProcess::SupervisedProcess(const std::filesystem::path& program, const std::vector<std::string>& arguments)
+    : child_(std::make_unique<Child>()) {
   std::array<Descriptor, lifeline + 1> far_ends;
   std::array<int, lifeline + 1> numbers{};
   for (int channel = 1; channel <= lifeline; ++channel) {
     int ends[2];
     checked(channel == lifeline ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC));
-    channels_.at(channel).reset(ends[0]);
+    child_->channels.at(channel).reset(ends[0]);
     far_ends.at(channel).reset(ends[1]);
     checked(fcntl(ends[0], F_SETFL, O_NONBLOCK));
     // Above the child's own numbers, so that putting one in its place cannot close another.
     numbers.at(channel) = checked(fcntl(ends[1], F_DUPFD_CLOEXEC, lifeline + 1));
     far_ends.at(channel).reset(numbers.at(channel));
   }
-  id_ = spawn(program, arguments, numbers);
+  child_->id = spawn(program, arguments, numbers);
 }
 
 SupervisedProcess::~SupervisedProcess() {
-  if (id_ == 0) return;
-  pollfd closed{channels_[lifeline].get(), POLLIN};
+  if (child_->id == 0) return;
+  pollfd closed{child_->channels[lifeline].get(), POLLIN};
   shutdown(closed.fd, SHUT_WR);
-  while (id_ != 0) {
+  while (child_->id != 0) {
     const int ready = poll(&closed, 1, stop_patience_ms);
     if (ready == 0 || (ready < 0 && errno != EINTR)) return;
-    read_ending();
+    child_->read_ending();
   }
 }
 
-std::string SupervisedProcess::drain(size_t channel) {
-  Descriptor& descriptor = channels_.at(channel);
+std::string SupervisedProcess::Child::drain(size_t channel) {
+  Descriptor& descriptor = channels.at(channel);
   if (descriptor.get() < 0) return {};
   std::array<char, size_t{1} << 16> buffer;  // all that a pipe holds
   const ssize_t count = ::read(descriptor.get(), buffer.data(), buffer.size());
@@ -151,29 +174,30 @@ std::string SupervisedProcess::drain(size_t channel) {
   return count > 0 ? std::string(buffer.data(), count) : std::string();
 }
 
-std::optional<Ending> SupervisedProcess::read_ending() {
+std::optional<Ending> SupervisedProcess::Child::read_ending() {
   int status = 0;
-  const ssize_t count = ::read(channels_[lifeline].get(), &status, sizeof status);
+  const ssize_t count = ::read(channels[lifeline].get(), &status, sizeof status);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
-  if (count <= 0 && id_ != 0) {  // the supervisor itself has ended
-    while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
+  if (count <= 0 && id != 0) {  // the supervisor itself has ended
+    while (waitpid(id, &status, 0) < 0 && errno == EINTR) {
     }
-    id_ = 0;
+    id = 0;
   }
   return describe(status);
 }
 
 WorkerOutput SupervisedProcess::read(std::chrono::milliseconds patience) {
   std::array<pollfd, lifeline> events{};
-  for (size_t index = 0; index < events.size(); ++index) events.at(index) = {channels_.at(index + 1).get(), POLLIN};
+  for (size_t index = 0; index < events.size(); ++index)
+    events.at(index) = {child_->channels.at(index + 1).get(), POLLIN};
   poll(events.data(), events.size(), static_cast<int>(patience.count()));
 
   // Latest first, so that nothing that was written before an ending or an answer is missed.
   WorkerOutput output;
-  output.ending = read_ending();
-  output.answer = drain(answer_channel);
-  output.standard_output = drain(STDOUT_FILENO);
-  output.standard_error = drain(STDERR_FILENO);
+  output.ending = child_->read_ending();
+  output.answer = child_->drain(answer_channel);
+  output.standard_output = child_->drain(STDOUT_FILENO);
+  output.standard_error = child_->drain(STDERR_FILENO);
   return output;
 }
 
