@@ -28,9 +28,8 @@ KvCache::KvCache(const kit::Cache& shape, size_t page_size, const Kernels& kerne
       heads_(shape.heads),
       key_size_(shape.key_size),
       value_size_(shape.value_size),
-      padded_value_size_(round_up(value_size_, strip_rows_)),
       page_size_(page_size),
-      element_page_bytes_((key_size_ + padded_value_size_) * page_size * element_bytes_),
+      element_page_bytes_((key_size_ + round_up(value_size_, strip_rows_)) * page_size * element_bytes_),
       head_page_bytes_(element_page_bytes_ + (format_ == FloatFormat::i8 ? 2 * page_size * sizeof(float) : 0)) {}
 
 void KvCache::place(std::byte* data, size_t pages) {

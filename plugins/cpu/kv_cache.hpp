@@ -19,8 +19,6 @@ class KvCache {
   size_t page_bytes() const { return heads_ * head_page_bytes_; }
   size_t page_size() const { return page_size_; }
   size_t pool() const { return pool_; }
-  /// The value size, rounded up to whole strips.
-  size_t padded_value_size() const { return padded_value_size_; }
   const ProductKernels& kernels() const { return kernels_->floats[static_cast<size_t>(format_)]; }
 
   /// `data` holds page_bytes() for each page.
@@ -71,7 +69,6 @@ class KvCache {
   size_t heads_;
   size_t key_size_;
   size_t value_size_;
-  size_t padded_value_size_;
   size_t page_size_;
   size_t element_page_bytes_;
   size_t head_page_bytes_;

@@ -18,11 +18,10 @@ Tier tier_of(const kit::Options& options) {
 
 Kernels kernels_of(const kit::Options& options) {
   Kernels kernels = *tier_of(options).kernels;
-  const auto named = options.find("activations");
+  const auto named = options.find("activation_bits");
   if (named == options.end() || named->second == "8") return kernels;
   if (named->second != "16") {
-    throw kit::Error(ENGINE_REASON_INVALID_OPTION, "activations cannot have '" + named->second + "' bits",
-                     "Use 8 or 16.");
+    throw kit::Error(ENGINE_REASON_INVALID_OPTION, "activation_bits is 8 or 16, not '" + named->second + "'");
   }
   kernels.rounds_twice = true;
   return kernels;
@@ -93,11 +92,8 @@ std::unique_ptr<kit::Backend> open(const kit::Host& host, const kit::Options& op
 
 kit::Plugin describe() {
   return {ENGINE_CPU_VERSION,
-          {{"tier",
-            "The kernels to use: " + names_of(detect_tiers()) + ". The default is the fastest that the machine runs."},
-           {"activations",
-            "The bits of the activations that integer weights meet: 8, the default, or 16, which halves the speed of "
-            "prefill."}},
+          {{"tier", "the kernels to use: " + names_of(detect_tiers()) + "; the fastest that runs by default"},
+           {"activation_bits", "of the activations that integer weights meet: 8, or 16 for precision; 8 by default"}},
           list_devices,
           open};
 }

@@ -48,14 +48,14 @@ def test_quality_holds_and_the_bits_do_not_depend_on_the_threads(perplexity, tie
 def test_sixteen_bit_activations_are_far_closer_to_the_reference(perplexity):
     flags = ("--backend", "cpu", "--strict", "--quantize", "q4_k", "--context", 100, "--against-reference")
     usual = perplexity(*flags, "--threads", 1)
-    precise = perplexity(*flags, "--threads", 1, "--option", "activations=16")
+    precise = perplexity(*flags, "--threads", 1, "--option", "activation_bits=16")
     assert precise["max_relative_error"] < usual["max_relative_error"] / 5
 
 
 @pytest.mark.parametrize("command", [ONE_TOKEN, ("doctor",)], ids=["run", "doctor"])
 def test_another_width_of_activations_is_refused(engine, command):
-    result = engine(*command, "--backend", "cpu", "--option", "activations=4", status=2)
-    assert "Use 8 or 16." in result.stderr
+    result = engine(*command, "--backend", "cpu", "--option", "activation_bits=4", status=2)
+    assert "activation_bits is 8 or 16, not '4'" in result.stderr
 
 
 def test_an_unknown_tier_is_refused_with_the_known_ones(engine):
