@@ -8,20 +8,12 @@ import re
 import select
 import struct
 import termios
-import time
 from pathlib import Path
 
 import pytest
+from served import PATIENCE_SECONDS, wait_until
 
-PATIENCE_SECONDS = 120
 GREEDY = ("--temperature", 0)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 class Chat:

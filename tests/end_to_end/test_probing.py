@@ -3,11 +3,11 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from installation import FAKE_PLUGINS, GENERATE, installed_fixture, options, without_root  # noqa: F401
+from served import wait_until
 
 
 def assert_skipped(installed, reason, words, **how):
@@ -113,14 +113,6 @@ def is_running(process_id):
         return Path(f"/proc/{process_id}/stat").read_text().split()[2] != "Z"
     except OSError:
         return False
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("waited a minute in vain")
 
 
 @pytest.mark.parametrize(("fake", "reason"), [("none", None), ("crash", "probe_crashed"), ("hang", "probe_timeout")])
