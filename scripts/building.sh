@@ -5,6 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
 conda_environment=$build/environment
 cores=$(nproc)
+build_jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}
 
 say() { printf '%s\n' "$*" >&2; }
 refuse() { say "$*" && exit 1; }
@@ -100,18 +101,23 @@ install_vulkan_tools() {
     shaderc libvulkan-headers mesa-lavapipe vulkan-validation-layers </dev/null >&2
 }
 
+# first_options FOLDER: prints the options that a build folder gets when it is new.
+first_options() {
+  [[ ! -e $1/CMakeCache.txt ]] || return 0
+  if has ninja; then echo -GNinja; fi
+  if has ccache; then printf '%s\n' -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache; fi
+}
+
 # build_project [CMAKE_OPTION...]
 build_project() {
-  local options=("$@")
-  if [[ ! -e $build/CMakeCache.txt ]]; then
-    if has ninja; then options+=(-G Ninja); fi
-    if has ccache; then options+=(-DCMAKE_C_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
-  fi
+  local options
+  mapfile -t options < <(first_options "$build")
+  options+=("$@")
   if [[ -n ${ENGINE_WARNINGS_AS_ERRORS:-} ]]; then
     options+=("-DENGINE_WARNINGS_AS_ERRORS=$ENGINE_WARNINGS_AS_ERRORS")
   fi
   cmake -S "$root" -B "$build" --log-level=WARNING "${options[@]}" >&2
-  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}" >&2
+  cmake --build "$build" --parallel "$build_jobs" >&2
 }
 
 # Sets `scratch` to a folder that is removed when the script ends, unless KEEP_SCRATCH is set.
