@@ -6,7 +6,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 include(CMakeDependentOption)
-cmake_dependent_option(BUILD_TESTING "Build the tests" ON "NOT WIN32" OFF)
+option(BUILD_TESTING "Build the tests" ON)
 cmake_dependent_option(ENGINE_DOWNLOADS "Download models from the Hugging Face hub (libcurl, OpenSSL)" ON "NOT WIN32" OFF)
 cmake_dependent_option(ENGINE_LINE_EDITING "Line editing in the chat (libedit)" ON "NOT WIN32" OFF)
 cmake_dependent_option(ENGINE_SERVER "The HTTP server, engine serve (Boost.Beast)" ON "NOT WIN32" OFF)

@@ -24,6 +24,14 @@ if(ENGINE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(MINGW)
+  # GCC keeps the stack aligned to only 16 bytes there, and still spills AVX registers with aligned moves (bug 54412).
+  # Unoptimised files have more sections than the usual format of objects can count.
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Wa,-muse-unaligned-vector-move,-mbig-obj>)
+  # Each file runs without MinGW's DLLs, and the main thread gets the stack that it has on Linux.
+  add_link_options(-static LINKER:--stack,8388608)
+endif()
+
 # The build tree has the installed shape, so the programs find their plugins in the same way in both.
 set(ENGINE_BIN_DIR bin)
 set(ENGINE_PRIVATE_DIR lib/engine)

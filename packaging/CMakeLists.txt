@@ -15,6 +15,9 @@ foreach(plugin ${plugins})
   endif()
 endforeach()
 
+if(WIN32) # which has neither man pages nor these packages
+  return()
+endif()
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   add_subdirectory(manual)
 endif()

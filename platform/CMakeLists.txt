@@ -3,7 +3,7 @@ include(BoostHeaders)
 engine_add_module(platform PRIVATE Boost::headers ${CMAKE_DL_LIBS})
 
 if(WIN32)
-  target_link_libraries(engine_platform PRIVATE cfgmgr32)
+  target_link_libraries(engine_platform PRIVATE setupapi)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12.3)
     # See windows/utf8_paths.cpp.
     set(decode _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)

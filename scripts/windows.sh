@@ -9,7 +9,7 @@ configure_for_windows() {
   local options
   mapfile -t options < <(first_options "$2")
   cmake -S "$1" -B "$2" --log-level=WARNING -Wno-dev --no-warn-unused-cli --toolchain "$root/cmake/mingw.cmake" \
-    -DCMAKE_FIND_ROOT_PATH="$windows_prefix" "${options[@]}" "${@:3}" >&2
+    -DCMAKE_FIND_ROOT_PATH="$windows_prefix" "${options[@]}" "${@:3}" >/dev/null
 }
 
 # unpack_source_packages FOLDER NAME...: into FOLDER/NAME, patched. The system's own lists for apt stay as they are.

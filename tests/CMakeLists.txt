@@ -1,3 +1,8 @@
+if(WIN32)
+  add_subdirectory(windows)
+  return()
+endif()
+
 find_package(GTest REQUIRED)
 include(GoogleTest)
 

@@ -15,6 +15,12 @@ endfunction()
 add_library(engine_cpu STATIC
   attention.cpp constants.cpp executor.cpp experts.cpp head_input.cpp kv_cache.cpp lone_nodes.cpp packed_block.cpp
   packed_matrix.cpp product.cpp projection.cpp recurrent.cpp system.cpp thread_pool.cpp tiers.cpp)
+if(WIN32)
+  target_sources(engine_cpu PRIVATE windows/system.cpp)
+  target_include_directories(engine_cpu PRIVATE ${PROJECT_SOURCE_DIR})
+else()
+  target_sources(engine_cpu PRIVATE posix/system.cpp)
+endif()
 target_include_directories(engine_cpu PUBLIC .)
 target_link_libraries(engine_cpu PUBLIC engine_kit Threads::Threads)
 

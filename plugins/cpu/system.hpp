@@ -9,7 +9,8 @@
 
 namespace engine::cpu {
 
-// Where a function takes a `root`, it reads /proc and /sys below that folder.
+// Where a function takes a `root`, it reads /proc and /sys below that folder. On Windows, a job object stands for
+// the control groups.
 
 /// The physical cores that this process may run on, within its control group's quota. At least 1.
 unsigned usable_cores(const std::string& root = "");
@@ -26,6 +27,9 @@ struct MemoryAmounts {
 MemoryAmounts memory_amounts(const std::string& root = "");
 
 std::string processor_name(const std::string& root = "");
+
+/// A processor's name without the padding that systems give it; "CPU" if there is none.
+std::string trimmed_name(const std::string& text);
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 class Memory {
@@ -51,5 +55,9 @@ class Memory {
   std::byte* data_ = nullptr;
   size_t bytes_ = 0;
 };
+
+/// For Memory. Null if the system refuses.
+std::byte* map_zeros(size_t bytes, Memory::Pages pages);
+void unmap(std::byte* data, size_t bytes);
 
 }  // namespace engine::cpu

@@ -25,7 +25,6 @@ if(missing)
   return()
 endif()
 
-include(BoostHeaders)
 include(${CMAKE_CURRENT_SOURCE_DIR}/shaders.cmake)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
@@ -50,9 +49,10 @@ else()
 endif()
 configure_file(shader_table.cpp.in shader_table.cpp @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
-engine_add_plugin(vulkan SOURCES plugin.cpp ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shader_table.cpp ${shader_files}
-  LIBRARIES Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
+engine_find_sources(sources)
+list(REMOVE_ITEM sources not_built.cpp)
+engine_add_plugin(vulkan SOURCES ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shader_table.cpp ${shader_files}
+  LIBRARIES engine_platform Threads::Threads)
 target_include_directories(plugin_vulkan PRIVATE ${PROJECT_SOURCE_DIR} ${XXHASH_INCLUDE_DIR})
 target_include_directories(plugin_vulkan SYSTEM PRIVATE ${headers})
 target_compile_definitions(plugin_vulkan PRIVATE ENGINE_VERSION="${PROJECT_VERSION}" VK_NO_PROTOTYPES ${definitions})

@@ -35,6 +35,12 @@ if(EXISTS "${_engine_prefix}/lib/libengine.so.1" AND NOT TARGET EngineSDK::engin
     IMPORTED_LOCATION "${_engine_prefix}/lib/libengine.so.1"
     IMPORTED_SONAME libengine.so.1
     INTERFACE_LINK_LIBRARIES EngineSDK::abi)
+elseif(EXISTS "${_engine_prefix}/bin/engine.dll" AND NOT TARGET EngineSDK::engine)
+  add_library(EngineSDK::engine SHARED IMPORTED GLOBAL)
+  set_target_properties(EngineSDK::engine PROPERTIES
+    IMPORTED_LOCATION "${_engine_prefix}/bin/engine.dll"
+    IMPORTED_IMPLIB "${_engine_prefix}/lib/libengine.dll.a"
+    INTERFACE_LINK_LIBRARIES EngineSDK::abi)
 endif()
 
 unset(_engine_prefix)

@@ -143,7 +143,7 @@ def test_no_loader_matters_only_with_a_gpu(lavapipe):
     absent = ("--option", "vulkan.loader=/nowhere/libvulkan.so.1")
     expect_skipped(lavapipe, "no_device", "this machine has no GPU", arguments=absent)
     add_card(lavapipe)
-    expect_skipped(lavapipe, "no_loader", "cannot open shared object file", "libvulkan1", absent)
+    expect_skipped(lavapipe, "no_loader", "/nowhere/libvulkan.so.1 was not found", "libvulkan1", absent)
 
 
 @pytest.mark.parametrize("software_installed", [False, True])

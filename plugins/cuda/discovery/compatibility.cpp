@@ -1,8 +1,10 @@
 #include "plugins/cuda/discovery/compatibility.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "plugins/cuda/driver/device_api.hpp"
+#include "plugins/cuda/driver/library_names.hpp"
 
 namespace engine::cuda {
 namespace {
@@ -13,10 +15,12 @@ constexpr int first_major_without_volta = 13;
 constexpr int turing = 75;
 constexpr int blackwell = 100;
 constexpr int first_toolkit_with_blackwell = 12080;
+constexpr const char* python = platform::is_windows ? "python" : "python3";
 
 int major_of(int version) { return version / 1000; }
 
 std::string shell_quoted(const std::string& text) {
+  if (platform::is_windows) return '"' + text + '"';  // no file's name holds one there
   std::string quoted = "'";
   for (const char character : text) quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
   return quoted + "'";
@@ -34,9 +38,9 @@ std::string install_remedy(Component component, const Platform& platform) {
   } else if (component == Component::cublas) {
     package += "<" + std::to_string(major + 1);
   }
-  const std::string folder = platform.data_folder + "/cuda/" + key_of(component) + "-" + std::to_string(major);
-  return "Run: python3 -m pip install --upgrade --no-deps --target " + shell_quoted(folder) + " " +
-         shell_quoted(package);
+  std::filesystem::path folder = platform.data_folder + "/cuda/" + key_of(component) + "-" + std::to_string(major);
+  return std::string("Run: ") + python + " -m pip install --upgrade --no-deps --target " +
+         shell_quoted(folder.make_preferred().string()) + " " + shell_quoted(package);
 }
 
 Problem make_problem(Component component, const char* fault, const std::string& message, const Platform& platform) {
@@ -65,8 +69,7 @@ std::variant<Fit, Problem> judge_nvrtc(const Installation& nvrtc, const Platform
   if (nvrtc.version > 0 && nvrtc.version < oldest_cuda) {
     return refuse("too_old", " is too old; the kernels need " + version_text(oldest_cuda) + " or newer");
   }
-  if (nvrtc.lacks_builtins)
-    return refuse("builtins_missing", " lacks libnvrtc-builtins.so." + version_text(nvrtc.version));
+  if (nvrtc.lacks_builtins) return refuse("builtins_missing", " lacks " + builtins_file(nvrtc.version));
   if (!nvrtc.failure.empty()) return refuse("broken", " does not work: " + nvrtc.failure);
 
   const int card = platform.card.architecture;

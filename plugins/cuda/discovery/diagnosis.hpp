@@ -31,7 +31,12 @@ std::string generation_of(int architecture);
 /// "sm_61 (Pascal)"
 std::string describe_architecture(int architecture);
 
+// Each system has its own of these three.
+kit::Problem explain_no_card(const Machine& machine);
 kit::Problem explain_absent_driver(const Machine& machine);
+/// What in the system's setup made the library at that path answer so, if anything did.
+std::optional<kit::Problem> blame_system(const Machine& machine, const std::string& library, Result code);
+
 kit::Problem explain_broken_driver(const std::string& loader_text);
 kit::Problem explain_old_driver(const std::string& library, int version);
 

@@ -3,12 +3,11 @@
 #include <filesystem>
 
 #include "plugins/cuda/discovery/diagnosis.hpp"
+#include "plugins/cuda/discovery/library_search.hpp"
+#include "plugins/cuda/driver/library_names.hpp"
 
 namespace engine::cuda {
 namespace {
-
-// The unversioned name is usually the toolkit's stub.
-constexpr const char* driver_name = "libcuda.so.1";
 
 // Waking eight cards takes many seconds, and a missing fabric manager has been reported after thirty.
 constexpr uint32_t starting_seconds = 60;
@@ -18,14 +17,14 @@ std::optional<VendorLibrary> load_driver(const kit::Host& host, const Settings& 
   if (settings.driver) return settings.driver->empty() ? std::nullopt : std::optional(VendorLibrary(*settings.driver));
   if (settings.root.empty() && !loader_searches_working_directory()) {
     try {
-      return VendorLibrary(driver_name);
+      return VendorLibrary(driver_file);
     } catch (const LoadError& error) {
       host.debug(error.what());
     }
   }
   std::string first_failure;
   for (const std::string& folder : library_folders(settings.root, host.data_folder())) {
-    const std::filesystem::path path = std::filesystem::path(folder) / driver_name;
+    const std::filesystem::path path = std::filesystem::path(folder) / driver_file;
     try {
       if (std::error_code ignored; exists(path, ignored)) return VendorLibrary(path.string());
     } catch (const LoadError& error) {
@@ -39,7 +38,7 @@ std::optional<VendorLibrary> load_driver(const kit::Host& host, const Settings& 
 }  // namespace
 
 StartedDriver start_driver(const kit::Host& host, const Settings& settings, std::vector<kit::Library>& libraries) try {
-  host.announce("loading libcuda.so.1");
+  host.announce((std::string("loading ") + driver_file).c_str());
   const std::optional<VendorLibrary> library = load_driver(host, settings);
   if (!library) throw kit::Error(explain_absent_driver(read_machine(settings.root)));
   const std::string path = real_path(library->path());

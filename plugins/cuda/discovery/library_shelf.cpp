@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "plugins/cuda/discovery/library_search.hpp"
 #include "plugins/cuda/driver/kernel_compiler.hpp"
 #include "plugins/cuda/driver/math_libraries.hpp"
 
@@ -40,6 +41,7 @@ std::string to_record(const Installation& library) {
 
 void read_record(const std::string& record, Installation& library) {
   std::istringstream numbers(record);
+  numbers.imbue(std::locale::classic());
   numbers >> library.version >> library.toolkit;
   for (int architecture = 0; numbers >> architecture;) library.architectures.push_back(architecture);
 }
@@ -61,7 +63,7 @@ const LibraryOption& LibraryShelf::option(Component component) const {
 std::variant<Choice, kit::Problem> LibraryShelf::choose(Component component, const Platform& platform) {
   const LibraryOption& named = option(component);
   std::vector<std::string> paths;
-  if (!named) paths = find_libraries(folders_, "lib" + key_of(component));
+  if (!named) paths = find_libraries(folders_, key_of(component));
   if (named && !named->empty()) paths = {*named};
 
   std::optional<Choice> best;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "plugins/cuda/discovery/start.hpp"
+#include "plugins/cuda/driver/library_names.hpp"
 
 namespace engine::cuda {
 namespace {
@@ -25,12 +26,16 @@ LibraryOption read_library(const kit::Options& options, const std::string& name)
 }  // namespace
 
 std::vector<kit::OptionDescription> describe_options() {
-  return {{"tier", "the newest generation of instructions that kernels may use: 70, 75, 80 or 90"},
-          {"driver", "the path of libcuda.so.1, or none"},
-          {"nvrtc", "the path of libnvrtc.so, or none"},
-          {"cublas", "the path of libcublas.so, or none"},
-          {"curand", "the path of libcurand.so, or none"},
-          {"system_root", "the folder that holds sys, proc, dev and the system's libraries; / by default"}};
+  std::vector<kit::OptionDescription> options{
+      {"tier", "the newest generation of instructions that kernels may use: 70, 75, 80 or 90"},
+      {"driver", std::string("the path of ") + driver_file + ", or none"}};
+  for (const char* key : {"nvrtc", "cublas", "curand"}) {
+    options.push_back({key, "the path of " + versioned_file_start(key) + "*, or none"});
+  }
+  if (!platform::is_windows) {
+    options.push_back({"system_root", "the folder that holds sys, proc, dev and the system's libraries; / by default"});
+  }
+  return options;
 }
 
 Settings read_settings(const kit::Options& options) {

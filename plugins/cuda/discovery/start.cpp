@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "plugins/cuda/discovery/driver_start.hpp"
+#include "plugins/cuda/discovery/library_search.hpp"
 #include "plugins/cuda/discovery/library_shelf.hpp"
 #include "plugins/cuda/driver/started_gpu.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <filesystem>
+#include <optional>
 
 namespace engine::cuda {
 namespace {
@@ -32,8 +33,8 @@ int read_version(int (*get_property)(int, int*)) {
 std::string blas_lt_path(const std::string& blas_path) {
   std::filesystem::path path = blas_path;
   std::string name = path.filename().string();
-  const std::string_view stem = "libcublas";
-  if (name.starts_with(stem)) name.insert(stem.size(), "Lt");
+  const std::string_view stem = "cublas";
+  if (const size_t found = name.find(stem); found != std::string::npos) name.insert(found + stem.size(), "Lt");
   return path.replace_filename(name).string();
 }
 
@@ -42,10 +43,10 @@ std::string blas_lt_path(const std::string& blas_path) {
 BlasCalls load_blas(const std::string& path) {
   // Left to itself, the loader may pair this cuBLAS with the Lt of another installation.
   std::error_code ignored;
-  if (const std::string lt = blas_lt_path(path); std::filesystem::exists(lt, ignored)) {
-    const VendorLibrary stays_loaded(lt);
-  }
-  const VendorLibrary library(path);
+  std::optional<VendorLibrary> lt_library;
+  if (const std::string lt = blas_lt_path(path); std::filesystem::exists(lt, ignored)) lt_library.emplace(lt);
+  VendorLibrary library(path);
+  if (lt_library) library.search_also(*lt_library);
   BlasCalls calls;
   ENGINE_CUDA_BLAS_CALLS(ENGINE_CUDA_REQUIRE_CALL)
   calls.version = read_version(calls.get_property);

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <memory>
 
+#include "plugins/cuda/driver/library_names.hpp"
+
 namespace engine::cuda {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr int first_version_with_cache = 12090;
 void load_builtins_beside(const std::filesystem::path& nvrtc, int version) {
   std::error_code ignored;
   for (const auto& file : {std::filesystem::canonical(nvrtc, ignored), nvrtc}) {
-    const auto builtins = file.parent_path() / ("libnvrtc-builtins.so." + version_text(version));
+    const auto builtins = file.parent_path() / builtins_file(version);
     if (file.has_parent_path() && std::filesystem::exists(builtins, ignored)) {
       const VendorLibrary stays_loaded(builtins.string());
       return;

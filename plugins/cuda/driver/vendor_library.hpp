@@ -1,16 +1,19 @@
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 
+#include "platform/shared_library.hpp"
+
 namespace engine::cuda {
 
-/// A library did not load or lacks a function. The text is the system loader's, where it gave one.
+/// A library did not load, lacks a function or does not work.
 struct LoadError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// One of NVIDIA's libraries. It is never unloaded, as they keep threads and exit handlers.
+/// One of NVIDIA's libraries. It is never unloaded.
 class VendorLibrary {
  public:
   /// A name without a folder is left to the system's search. Throws a LoadError.
@@ -18,6 +21,9 @@ class VendorLibrary {
 
   /// Where it was found.
   std::string path() const;
+
+  /// For the functions of a library that this one needs, where only Linux would look unasked.
+  void search_also(const VendorLibrary& dependency) { dependency_ = dependency.library_; }
 
   /// Leaves the pointer null if there is no such function.
   template <typename Function>
@@ -33,10 +39,10 @@ class VendorLibrary {
   }
 
  private:
-  struct Handle;
   void* address_of(const char* name) const;
 
-  const Handle* handle_;
+  platform::SharedLibrary library_;
+  std::optional<platform::SharedLibrary> dependency_;
 };
 
 /// "12.9" for 12090, which is how the driver counts.

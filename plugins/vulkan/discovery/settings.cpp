@@ -7,10 +7,12 @@
 namespace engine::vulkan {
 
 std::vector<kit::OptionDescription> describe_options() {
-  return {{"tier", "the highest tier that shaders may use: base, integer_dot or cooperative_matrix"},
-          {"submission_work", "the most multiply-adds in one submission, in millions"},
-          {"loader", "the path of libvulkan.so.1"},
-          {"system_root", "the folder that holds sys and dev; / by default"}};
+  std::vector<kit::OptionDescription> options{
+      {"tier", "the highest tier that shaders may use: base, integer_dot or cooperative_matrix"},
+      {"submission_work", "the most multiply-adds in one submission, in millions"},
+      {"loader", "the path of " + Settings().loader}};
+  if (!platform::is_windows) options.push_back({"system_root", "the folder that holds sys and dev; / by default"});
+  return options;
 }
 
 Settings read_settings(const kit::Options& options) {

@@ -60,7 +60,7 @@ kit::Problem explain_absence(const Instance& instance, const Machine& machine, c
             "Add the user to the group " + node->group + " and log in again. In a container, use --group-add."};
   }
   const auto concerns_card = [&](const std::string& path) {
-    const std::string name = path.substr(path.rfind('/') + 1);
+    const std::string name = path.substr(path.find_last_of("/\\") + 1);
     if (card == nullptr) return !name.starts_with("lvp_");
     return std::ranges::any_of(card->vendor->manifest_words, [&](auto word) { return name.find(word) != name.npos; });
   };

@@ -1,8 +1,9 @@
 #include "plugins/vulkan/driver/instance.hpp"
 
-#define BOOST_DLL_USE_STD_FS
 #include <algorithm>
-#include <boost/dll/shared_library.hpp>
+
+#include "platform/names.hpp"
+#include "platform/shared_library.hpp"
 
 namespace engine::vulkan {
 namespace {
@@ -17,30 +18,31 @@ std::string between(const std::string& text, const std::string& opening, const s
   return text.substr(start, text.find(closing, start) - start);
 }
 
-// It is never unloaded, as drivers keep threads and exit handlers.
-const boost::dll::shared_library& open_loader(const std::string& path) {
-  namespace mode = boost::dll::load_mode;
-  const char* remedy = "Install the Vulkan loader: libvulkan1 on Debian and Ubuntu, vulkan-loader on Fedora.";
+[[noreturn]] void refuse_loader(const std::string& message) {
+  throw kit::Error("no_loader", message,
+                   platform::is_windows
+                       ? "Install the GPU's driver from its maker, which brings the Vulkan loader."
+                       : "Install the Vulkan loader: libvulkan1 on Debian and Ubuntu, vulkan-loader on Fedora.");
+}
+
+platform::SharedLibrary open_loader(const std::string& path) {
   try {
-    const auto* library =
-        new boost::dll::shared_library(path, mode::rtld_now | mode::rtld_local | mode::search_system_folders);
-    if (library->has("vkGetInstanceProcAddr")) return *library;
-  } catch (const std::system_error& error) {
-    const std::string cause = between(error.what(), "dlerror: ", "): ");
-    throw kit::Error("no_loader", "the Vulkan loader did not load: " + (cause.empty() ? error.what() : cause), remedy);
+    return platform::SharedLibrary(path);
+  } catch (const platform::LoadError& error) {
+    refuse_loader(std::string("the Vulkan loader ") + error.what());
   }
-  throw kit::Error("no_loader", path + " is not a Vulkan loader", remedy);
 }
 
 }  // namespace
 
 Instance::Instance(const kit::Host& host, const std::string& loader_path) : host_(host) {
   host.announce("loading the Vulkan loader");
-  const boost::dll::shared_library& library = open_loader(loader_path);
-  find_ = &library.get<std::remove_pointer_t<PFN_vkGetInstanceProcAddr>>("vkGetInstanceProcAddr");
+  const platform::SharedLibrary library = open_loader(loader_path);
+  find_ = reinterpret_cast<PFN_vkGetInstanceProcAddr>(library.find("vkGetInstanceProcAddr"));
+  if (find_ == nullptr) refuse_loader(loader_path + " is not a Vulkan loader");
   uint32_t version = VK_API_VERSION_1_0;
   if (const auto ask = find<PFN_vkEnumerateInstanceVersion>("vkEnumerateInstanceVersion")) ask(&version);
-  loader_ = {"Vulkan loader", library.location().string(), version_text(version)};
+  loader_ = {"Vulkan loader", library.path().string(), version_text(version)};
   if (version < VK_API_VERSION_1_2) {
     throw kit::Error("loader_too_old", loader_.path + " offers Vulkan " + loader_.version + ", and 1.2 is needed",
                      "Update the Vulkan loader.");

@@ -6,7 +6,7 @@
 #include <engine/kit/encodings.hpp>
 #include <iostream>
 
-#include "plugins/cuda/discovery/machine.hpp"
+#include "plugins/cuda/discovery/library_search.hpp"
 #include "plugins/cuda/driver/kernel_compiler.hpp"
 #include "plugins/cuda/execution/blueprint.hpp"
 
@@ -155,7 +155,7 @@ int block_shared_kilobytes(int architecture) {
 }
 
 std::string find_nvrtc(int architecture) {
-  for (const std::string& path : find_libraries(library_folders("", ""), "libnvrtc")) {
+  for (const std::string& path : find_libraries(library_folders("", ""), "nvrtc")) {
     try {
       const std::vector<int> listed = Nvrtc(path).architectures();
       if (std::binary_search(listed.begin(), listed.end(), architecture)) return path;

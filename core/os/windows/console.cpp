@@ -1,0 +1,42 @@
+#include "core/os/console.hpp"
+
+#include <cerrno>
+#include <optional>
+
+#include "platform/windows/win32.hpp"
+
+namespace engine::os {
+namespace {
+
+HANDLE handle_of(Stream stream) {
+  return GetStdHandle(stream == Stream::input    ? STD_INPUT_HANDLE
+                      : stream == Stream::output ? STD_OUTPUT_HANDLE
+                                                 : STD_ERROR_HANDLE);
+}
+
+std::optional<DWORD> console_mode(Stream stream) {
+  DWORD mode = 0;
+  return GetConsoleMode(handle_of(stream), &mode) != 0 ? std::optional(mode) : std::nullopt;
+}
+
+}  // namespace
+
+// Not _isatty, to which NUL is a terminal.
+bool is_terminal(Stream stream) { return console_mode(stream).has_value(); }
+
+int terminal_width(Stream stream) {
+  CONSOLE_SCREEN_BUFFER_INFO screen{};
+  if (GetConsoleScreenBufferInfo(handle_of(stream), &screen) == 0) return 80;
+  return screen.srWindow.Right - screen.srWindow.Left + 1;
+}
+
+bool understands_escape_codes(Stream stream) {
+  return (console_mode(stream).value_or(0) & ENABLE_VIRTUAL_TERMINAL_PROCESSING) != 0;
+}
+
+// The C library has no errno for ERROR_NO_DATA, which is what a pipe without a reader gives, and says EINVAL.
+bool means_closed_output(int error) {
+  return error == EPIPE || (error == EINVAL && GetFileType(handle_of(Stream::output)) == FILE_TYPE_PIPE);
+}
+
+}  // namespace engine::os
