@@ -1,5 +1,8 @@
-# shellcheck shell=bash disable=SC2154
-# Sourced after building.sh: cross-compiles the dependencies and the project for Windows. It needs Debian.
+# shellcheck shell=bash
+# Sourced by other scripts: cross-compiles the dependencies and the project for Windows. It needs Debian.
+
+# shellcheck source=scripts/building.sh
+source "$(dirname "${BASH_SOURCE[0]}")/building.sh"
 
 windows=$build/windows
 windows_prefix=$windows/dependencies
@@ -62,7 +65,7 @@ EOF
 
 # The copy of this script marks a prefix that is complete and up to date.
 build_windows_dependencies() {
-  local sources=$windows/sources
+  local package sources=$windows/sources
   ! cmp -s "$root/scripts/windows.sh" "$windows_prefix/windows.sh" || return 0
   say "Building PCRE2, utf8proc and simdjson for Windows, from Debian's sources."
   rm -rf "$windows_prefix" "$sources"
@@ -79,6 +82,10 @@ build_windows_dependencies() {
   offer_headers tomlplusplus tomlplusplus::tomlplusplus toml++
   ln -s /usr/include/{boost,xxhash.h} "$windows_prefix/include/"
   printf 'Name: xxhash\nDescription: Used header-only\nVersion: 0\n' >"$windows_prefix/lib/pkgconfig/libxxhash.pc"
+  mkdir "$windows_prefix/licences"
+  for package in lib{cli11,fmt,pcre2,simdjson,spdlog,tomlplusplus,utf8proc,xxhash}-dev nlohmann-json3-dev mingw-w64-common; do
+    cp "/usr/share/doc/$package/copyright" "$windows_prefix/licences/$package" || say "The licence of $package is missing."
+  done
   cp "$root/scripts/windows.sh" "$windows_prefix/"
 }
 
@@ -101,4 +108,5 @@ install_windows() {
   cmake --build "$1" --parallel "$build_jobs" >&2
   rm -rf "$2"
   cmake --install "$1" --prefix "$2" --strip >/dev/null
+  cp -r "$windows_prefix/licences" "$2/share/doc/engine-core/"
 }

@@ -9,6 +9,7 @@
 namespace engine::os {
 namespace {
 
+constexpr wchar_t control_d = 0x04;
 constexpr wchar_t control_z = 0x1A;
 
 // The handler of Ctrl-C runs on a thread of its own, a little after the read has ended.
@@ -40,13 +41,19 @@ LineReader::Outcome LineReader::read(const char* prompt, std::string& line) cons
 
   std::wstring typed;
   std::array<wchar_t, 16384> units{};  // the console takes a line as long as the buffer
+  CONSOLE_READCONSOLE_CONTROL control{.nLength = sizeof control, .dwCtrlWakeupMask = 1 << control_d};
   while (!typed.ends_with(L'\n')) {
     DWORD count = 0;
-    if (ReadConsoleW(GetStdHandle(STD_INPUT_HANDLE), units.data(), units.size(), &count, nullptr) == 0 || count == 0) {
+    if (ReadConsoleW(GetStdHandle(STD_INPUT_HANDLE), units.data(), units.size(), &count, &control) == 0 || count == 0) {
       std::fputc('\n', stderr);
       return await_interrupt() ? Outcome::interrupted : Outcome::end_of_input;
     }
     typed.append(units.data(), count);
+    if (typed.front() == control_d) {
+      std::fputc('\n', stderr);
+      return Outcome::end_of_input;
+    }
+    std::erase(typed, control_d);
   }
   if (take_interrupt()) return Outcome::interrupted;
   if (typed.starts_with(control_z)) return Outcome::end_of_input;

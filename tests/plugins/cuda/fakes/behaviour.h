@@ -3,10 +3,14 @@
 #pragma once
 
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <dlfcn.h>
+#endif
 
 static char behaviour[4096] = "\n";
 
@@ -32,9 +36,23 @@ static inline void record(const char* event, const char* detail) {
   fclose(log);
 }
 
-__attribute__((constructor)) static void read_behaviour(void) {
+/* The caller frees it. */
+static char* own_path(void) {
+#ifdef _WIN32
+  HMODULE self = NULL;
+  char* path = calloc(MAX_PATH, 1);
+  GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, behaviour, &self);
+  GetModuleFileNameA(self, path, MAX_PATH);
+  *strrchr(path, '\\') = '/';
+  return path;
+#else
   Dl_info self;
-  char* library = dladdr(behaviour, &self) != 0 ? realpath(self.dli_fname, NULL) : NULL;
+  return dladdr(behaviour, &self) != 0 ? realpath(self.dli_fname, NULL) : NULL;
+#endif
+}
+
+__attribute__((constructor)) static void read_behaviour(void) {
+  char* library = own_path();
   if (library == NULL) abort();
   const char* name = strrchr(library, '/') + 1;
   char path[4096];
