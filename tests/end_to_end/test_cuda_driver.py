@@ -77,7 +77,7 @@ def test_a_damaged_library_is_named_unless_a_good_one_follows(machine):
     machine.write("usr/local/cuda/lib64/libcuda.so.1", "not a library " * 10)
     machine.expect_usable()
     machine.remove(f"{SYSTEM_LIBRARIES}/libcuda.so.*")
-    machine.expect_skipped("driver_broken", "lib64/libcuda.so.1: invalid ELF header", "again")
+    machine.expect_skipped("driver_broken", "lib64/libcuda.so.1 cannot be loaded: invalid ELF header", "again")
 
 
 def test_the_stub_first_on_the_path(machine):
