@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <system_error>
 
 #include "core/backends/refusal.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log_sink.hpp"
+#include "core/base/printable.hpp"
 #include "core/base/spelling.hpp"
 #include "core/base/utf8.hpp"
 #include "core/chat/worker.hpp"
@@ -15,6 +17,8 @@ namespace {
 
 // A result's struct lies right behind its owner, so that one function frees every kind.
 constexpr size_t owner_bytes = (sizeof(Result) + alignof(std::max_align_t) - 1) & ~(alignof(std::max_align_t) - 1);
+
+thread_local bool logging = false;
 
 // "-n,--max-tokens" is max_tokens.
 std::string setting_name(const Flag& flag) {
@@ -34,22 +38,34 @@ void assign(const Flag& flag, const std::string& name, const std::vector<std::st
   flag.assign(values);
 }
 
-}  // namespace
-
-void rethrow_with_reason() {
+// That of the exception being handled. What the kit can name by itself is thrown on.
+kit::Problem current_problem() {
   try {
     throw;
   } catch (const backends::NoBackend& error) {
-    throw kit::Error(ENGINE_REASON_NO_BACKEND, error.what(), error.remedy());
+    return {ENGINE_REASON_NO_BACKEND, error.what(), error.remedy()};
   } catch (const chat::Unavailable& error) {
-    if (!error.lost()) throw kit::Error(ENGINE_REASON_FAILED, error.what());
-    throw kit::Error(ENGINE_REASON_MODEL_LOST, error.what(), "Free the model and load it again.");
+    if (!error.lost()) return {ENGINE_REASON_FAILED, error.what()};
+    return {ENGINE_REASON_MODEL_LOST, error.what(), "Free the model and load it again."};
   } catch (const Error& error) {
-    if (error.fault() == Fault::input) throw kit::Error(ENGINE_REASON_BAD_INPUT, error.what());
-    throw kit::Error(error.fault() == Fault::no_backend ? ENGINE_REASON_NO_BACKEND : ENGINE_REASON_FAILED,
-                     error.what());
+    if (error.fault() == Fault::input) return {ENGINE_REASON_BAD_INPUT, error.what()};
+    return {error.fault() == Fault::no_backend ? ENGINE_REASON_NO_BACKEND : ENGINE_REASON_FAILED, error.what()};
+  } catch (const kit::Error& error) {
+    return error.problem();
+  } catch (const std::system_error& error) {
+    return {ENGINE_REASON_FAILED, error.what()};
   }
 }
+
+}  // namespace
+
+void rethrow_with_reason() {
+  // A message may quote a model file, and is likely to be shown on a terminal.
+  const kit::Problem problem = current_problem();
+  throw kit::Error(problem.reason, printable(problem.message), printable(problem.remedy), problem.vendor_code);
+}
+
+bool is_logging() { return logging; }
 
 void require_understood(const void* given, size_t room, size_t known) {
   uint32_t size = 0;
@@ -111,7 +127,10 @@ void engine_set_log(int32_t level, void (*log)(void* self, int32_t level, const 
                 static_cast<int>(log::Level::error) == ENGINE_LOG_ERROR);
   library::guard(nullptr, [&] {
     log::set_sink([log, self](log::Level own, const std::string& message) {
-      if (log != nullptr) log(self, static_cast<int32_t>(own), message.c_str());
+      if (log == nullptr) return;
+      library::logging = true;
+      log(self, static_cast<int32_t>(own), message.c_str());
+      library::logging = false;
     });
     log::set_level(log != nullptr ? log::Level{std::clamp(level, 0, ENGINE_LOG_ERROR + 1)} : log::Level::off);
   });

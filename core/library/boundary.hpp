@@ -6,6 +6,7 @@
 #include <engine/kit/views.hpp>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "core/setup/flags.hpp"
@@ -40,6 +41,19 @@ EngineStatus produce(T** result, EngineError* error, const Make& make) noexcept 
   return guard(error, [&] {
     required(result, "the place for the result") = nullptr;
     *result = make();
+  });
+}
+
+/// Whether this thread is inside the program's log callback.
+bool is_logging();
+
+/// Deletes an object that has threads or a device. From the log callback that is left to another thread, since this
+/// one may be the object's own, or hold up one that waits to log.
+template <typename T>
+void dispose(T* object) noexcept {
+  guard(nullptr, [object] {
+    const auto destroy = [object] { delete object; };
+    is_logging() ? std::thread(destroy).detach() : destroy();
   });
 }
 

@@ -148,5 +148,5 @@ void engine_generation_cancel(EngineGeneration* generation) {
 
 void engine_generation_free(EngineGeneration* generation) {
   engine_generation_cancel(generation);
-  delete generation;
+  dispose(generation);
 }

@@ -108,7 +108,7 @@ EngineStatus engine_llm_load(const char* model, const EngineArray* settings, con
                  [&] { return load(&required(model, "the model's name"), settings, read_progress(progress)); });
 }
 
-void engine_llm_free(EngineLlm* llm) { delete llm; }
+void engine_llm_free(EngineLlm* llm) { dispose(llm); }
 
 const EngineLlmFacts* engine_llm_facts(const EngineLlm* llm) { return llm != nullptr ? &llm->facts : nullptr; }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/base/error.hpp"
+#include "core/base/utf8.hpp"
 #include "core/library/boundary.hpp"
 #include "core/setup/sampling_flags.hpp"
 
@@ -73,6 +74,8 @@ void read_settings(const EngineArray* settings, chat::Request& request) {
   const Flag& bias = flags.add("--logit-bias", biases, {});
   apply_settings(settings, flags);
 
+  for (const std::string& stop : request.stop_strings) utf8::require_valid(stop, "a stop string");
+  utf8::require_valid(request.reasoning_effort.value_or(""), "reasoning_effort");
   request.sampling.logit_bias = read_logit_bias(bias, biases);
   if (schema) request.schema = read_object(*schema, "json_schema");
   if (schema && !request.stop_strings.empty()) bad_input("json_schema and stop exclude each other");

@@ -158,7 +158,7 @@ EngineStatus engine_graph_compile(const EngineGraph* graph, const uint32_t* outp
   });
 }
 
-void engine_runner_free(EngineRunner* runner) { delete runner; }
+void engine_runner_free(EngineRunner* runner) { dispose(runner); }
 
 const char* engine_runner_device(const EngineRunner* runner) {
   return runner != nullptr ? runner->device().c_str() : nullptr;

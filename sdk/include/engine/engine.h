@@ -12,7 +12,7 @@
  *            hands out is the caller's to free, in any order, and is set to null if the call fails. Freeing null does
  *            nothing. Strings are UTF-8 and end in a zero.
  * Threads    Any call may come from any thread, also on one object at the same time, except that nothing may use an
- *            object while or after it is freed. Objects do not survive `fork`.
+ *            object while or after it is freed. A child of `fork` must neither use nor free its parent's objects.
  * Errors     A call that fails returns ENGINE_FAILED and fills in its EngineError, unless that is null. The library
  *            never exits, prints, or changes how a signal is handled, and no exception leaves it.
  */
@@ -51,8 +51,9 @@ ENGINE_API const char* engine_version(void);
 #define ENGINE_LOG_ERROR 3
 
 /* Sends the process's messages from ENGINE_LOG_* `level` up to `log`, or nowhere if that is null, as at first. They
- * say what was skipped, moved or cut down, and why. `log` is called from any thread, but from one at a time; it must
- * not call the library. Once this returns, the earlier one is no longer called. */
+ * say what was skipped, moved or cut down, and why. `log` is called from any thread, but from one at a time. It may
+ * cancel and free, as a garbage collector might, but makes no other call. Once this returns, the earlier one is no
+ * longer called. */
 ENGINE_API void engine_set_log(int32_t level, void (*log)(void* self, int32_t level, const char* message), void* self);
 
 /* Frees an EngineSurvey, EngineTokens, EngineText or EngineMatrix from the library, with all that it points to. */
