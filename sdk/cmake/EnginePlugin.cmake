@@ -1,8 +1,8 @@
 # engine_add_plugin(NAME SOURCES file... [LIBRARIES library...] [FOLDER folder])
 #
-# Adds the target plugin_NAME, which builds NAME.so (NAME.dll on Windows) and exports only its entry point. Unless all of its sources are C,
-# the kit is compiled into it. It is installed to lib/engine/plugins, as the component NAME. With FOLDER, it is built
-# there and not installed, as suits a test's plugin.
+# Adds the target plugin_NAME, which builds NAME.so (NAME.dll on Windows) and exports only its entry point. Unless all of
+# its sources are C, the kit is compiled into it. It is installed to lib/engine/plugins, as the component NAME. With
+# FOLDER, it is built there and not installed, as suits a test's plugin.
 function(engine_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "SOURCES;LIBRARIES")
   if(NOT arg_SOURCES OR arg_UNPARSED_ARGUMENTS)

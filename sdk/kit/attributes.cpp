@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
-#include <cstdio>
 #include <engine/kit/attributes.hpp>
 #include <limits>
 
@@ -108,7 +108,7 @@ std::string text_of(const EngineAttribute& attribute) {
   if (attribute.kind == ENGINE_ATTRIBUTE_TEXT) return attribute.text != nullptr ? attribute.text : "";
   if (attribute.kind == ENGINE_ATTRIBUTE_INTEGER) return std::to_string(attribute.integer);
   std::array<char, 32> text = {};
-  std::snprintf(text.data(), text.size(), "%g", attribute.real);
+  std::to_chars(text.data(), text.data() + text.size() - 1, attribute.real, std::chars_format::general, 6);
   return text.data();
 }
 

@@ -197,6 +197,7 @@ class Rules {
     takes(3);
     const size_t channels = token_rows(0).width();
     require_equal("the weight's number of rows", constant(1, 2).dimensions[0], channels);
+    require(operand(1).width() > 1, "the weight must have at least two taps");
     optional_vector(2, channels);
     slot_cache(1, operand(1).width() - 1, channels);
     return like(operand(0));
@@ -205,6 +206,7 @@ class Rules {
   Value operator()(const op::GatedDelta& op) const {
     takes(4);
     require(op.heads > 0 && op.key_heads > 0 && op.heads % op.key_heads == 0, "heads must be a multiple of key_heads");
+    require(op.key_size > 0, "key_size must be positive");
     require(op.epsilon >= 0, "epsilon must not be negative");
     const size_t width = token_rows(0).width();
     const uint64_t keys = uint64_t{op.key_heads} * op.key_size;
