@@ -1,5 +1,6 @@
 """Graphs of one's own, through the Python package, against NumPy on each backend."""
 
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -120,6 +121,14 @@ def test_a_declined_node_moves_to_the_cpu_with_a_warning(monkeypatch, tmp_path, 
         graph.compile(y, strict=True, **settings)
 
 
+def test_a_graph_is_freed_at_once_and_its_runner_goes_on():
+    graph = Graph()
+    run = graph.compile(graph.input((2,)) * graph.constant([10, 100]), **CPU)
+    left = weakref.ref(graph)
+    del graph
+    assert left() is None and run([1, 2])[0].tolist() == [10, 200]
+
+
 def test_threads_share_a_runner():
     graph = Graph()
     x = graph.input((64, 64))
@@ -137,6 +146,8 @@ def test_threads_share_a_runner():
         (lambda graph, x: graph.op("softmax", x, axis=0), "unknown attribute 'axis'"),
         (lambda graph, x: graph.op("softmax", x, shape=(3,)), "only slice, reshape and random"),
         (lambda graph, x: x @ graph.constant(noise(4, 2)), r"matmul\(.*width is 3"),
+        (lambda graph, x: graph.op("causal_conv", x, graph.constant(noise(3, 1))), "two taps"),
+        (lambda graph, x: graph.op("gated_delta", x, key_size=0), "key_size must be positive"),
         (lambda graph, x: x + Graph().input((3,)), "no value of this graph"),
         (lambda graph, x: graph.constant(noise(3), encoding="q8_0", shape=(32,)), "size in bytes is 12"),
         (lambda graph, x: graph.constant(noise(3), encoding="q9"), "unknown encoding"),

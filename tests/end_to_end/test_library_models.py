@@ -4,11 +4,14 @@ import asyncio
 import json
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from conftest import BUILD_FOLDER, SOURCE_FOLDER
@@ -65,11 +68,32 @@ def test_it_says_what_the_command_says(engine, demo):
 
 def test_tokens_stops_schemas_and_the_prefix_cache(demo):
     assert demo.generate(demo.tokenize(PROMPT), **GREEDY).result().text == EXPECTED_TEXT
-    stopped = demo.generate(PROMPT, stop=["nowhere", " least"], **GREEDY).result()
+    stopped = demo.generate(PROMPT, stop={"nowhere", " least"}, **GREEDY).result()
     assert (stopped.text, stopped.finish_reason) == (" not in the", "stop")
     assert json.loads(demo.chat("Well?", json_schema={"enum": ["yes", "no"]}).result().text) in ("yes", "no")
     first, second = (demo.generate("It is a truth. " * 30, max_tokens=1).result().usage for _ in range(2))
     assert first.cached_tokens < 5 and second.cached_tokens > second.prompt_tokens / 2
+
+
+def test_tokens_and_their_log_probabilities_come_with_the_text(demo):
+    plain, scored = (demo.generate(PROMPT, logprobs=count, **GREEDY).result() for count in (None, 3))
+    assert plain.tokens == scored.tokens and plain.logprobs == []
+    assert demo.detokenize([*demo.tokenize(PROMPT), *plain.tokens]) == PROMPT + EXPECTED_TEXT
+    for token, logprobs in zip(scored.tokens, scored.logprobs, strict=True):
+        assert len(logprobs.likeliest) == 3 and next(iter(logprobs.likeliest.items())) == (token, logprobs.chosen)
+        assert 0 < np.exp(list(logprobs.likeliest.values())).sum() <= 1
+
+
+def test_a_logit_bias_moves_the_choice_but_not_the_log_probabilities(demo):
+    [usual] = demo.generate(PROMPT, logprobs=2, max_tokens=1, temperature=0).result().logprobs
+    best, second = usual.likeliest
+    biased = demo.generate(PROMPT, logit_bias={best: -100}, logprobs=0, max_tokens=1, temperature=0).result()
+    assert biased.tokens == [second] and biased.logprobs[0].chosen == pytest.approx(usual.likeliest[second], abs=0.05)
+
+
+def test_the_end_token_is_among_the_tokens(scripted):
+    result = scripted("ab</s>").generate("x").result()
+    assert (result.text, result.tokens, result.usage.generated_tokens) == ("ab", tokens_of("ab</s>"), 3)
 
 
 def test_more_threads_than_places_each_get_their_own_answer(demo):
@@ -86,7 +110,8 @@ def test_reasoning_and_calls_come_as_events_and_go_back_as_messages(scripted, tm
     )
     messages, tools = [{"role": "user", "content": "When?"}], [{"name": "clock", "description": "Tells the time"}]
     generation = model.chat(messages, tools=tools)
-    assert list(dict.fromkeys(event.kind for event in generation.events())) == ["reasoning", "text", "tool_call", "end"]
+    kinds = list(dict.fromkeys(event.kind for event in generation.events()))
+    assert kinds == ["token", "reasoning", "text", "tool_call", "end"]
     result = generation.result()
     assert (result.reasoning, result.text, result.finish_reason) == ("Hm.", "Wait.", "tool_calls")
     assert [(call.name, json.loads(call.arguments)) for call in result.calls] == [("clock", {"a": 1})]
@@ -138,14 +163,13 @@ def test_asyncio_streams_side_by_side(scripted):
     assert order.index(("y", "a")) < order.index(("x", "d"))
 
 
-def test_a_generation_outlives_its_model_and_the_thread_ends_with_it():
+def test_a_generation_outlives_its_model_whose_thread_stops_at_its_end():
     threads = len(os.listdir("/proc/self/task"))
     with Model("demo", **CPU) as model:
         generation = model.generate(PROMPT, **GREEDY)
     assert generation.result().text == EXPECTED_TEXT
     with pytest.raises(BadInputError, match="closed"):
         model.tokenize("It")
-    del generation
     wait_until(lambda: len(os.listdir("/proc/self/task")) <= threads)
 
 
@@ -157,15 +181,98 @@ def test_a_lost_device_fails_this_request_and_every_later_one(scripted):
         assert caught.value.reason == "model_lost" and "load it again" in caught.value.remedy
 
 
+def assert_runs_silently(script):
+    """In an interpreter of its own, which a hang or a crash does not take the other tests with."""
+    imports = "import gc, logging, os, signal, threading, time, engine_llm\n"
+    result = subprocess.run([sys.executable, "-c", imports + textwrap.dedent(script)], capture_output=True, timeout=120)
+    assert (result.returncode, result.stdout, result.stderr.decode()) == (0, b"", "")
+
+
 def test_the_interpreter_can_exit_in_the_middle_of_an_answer():
-    script = """if True:
-        import threading, engine_llm
+    assert_runs_silently("""
         model = engine_llm.Model("demo", backend="cpu", threads=1)
         generations = [model.generate("It", ignore_end_tokens=True) for _ in range(20)]
         threading.Thread(target=generations[-1].result, daemon=True).start()
-        next(iter(generations[0]))"""
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
-    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+        next(iter(generations[0]))""")
+
+
+def test_it_prints_nothing_and_leaves_signals_alone_whatever_its_plugins_do():
+    assert_runs_silently(f"""
+        def handled_signals():
+            masks = [line.split()[1] for line in open("/proc/self/status") if line.startswith(("SigIgn", "SigCgt"))]
+            return [int(mask, 16) % 2**31 for mask in masks]  # the C library keeps the next ones for its threads
+
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        before = handled_signals()
+        logging.getLogger("engine_llm").addHandler(logging.NullHandler())
+        os.mkdir(folder := os.path.expanduser("~/unruly"))
+        for name in (unruly := ["crash", "crash_on_load", "exit", "print"]):
+            os.symlink(f"{BUILD_FOLDER}/tests/fake_plugins/{{name}}.so", f"{{folder}}/{{name}}.so")
+        os.environ["ENGINE_PLUGIN_PATH"] = folder
+        assert {{each.name for each in engine_llm.survey().backends if each.problem}} >= set(unruly)
+        model = engine_llm.Model("demo", threads=1)
+        assert model.generate("It", max_tokens=1).result().tokens and handled_signals() == before""")
+
+
+def test_a_forked_child_is_refused_its_parents_objects_and_can_make_its_own():
+    assert_runs_silently(f"""
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
+        model = engine_llm.Model("demo", backend="cpu", threads=2)
+        generation = model.generate("It", max_tokens=1)
+        time.sleep(0.1)
+        if os.fork() == 0:
+            signal.alarm(100)
+            for use in (lambda: model.generate("It").result(), generation.result):
+                try:
+                    use()
+                    os._exit(1)
+                except engine_llm.EngineError as error:
+                    assert error.reason == "forked"
+            del model, generation
+            own = engine_llm.Model("demo", backend="cpu", threads=2)
+            os._exit(own.generate({PROMPT!r}, **{GREEDY}).result().text != {EXPECTED_TEXT!r})
+        assert os.wait()[1] == 0 and generation.result().tokens""")
+
+
+def test_ctrl_c_stops_a_load():
+    assert_runs_silently("""
+        reports, interrupted = [], threading.Event()
+
+        def progress(*report):
+            reports.append(report)
+            os.kill(os.getpid(), signal.SIGINT)
+            assert interrupted.wait(60)
+
+        try:
+            engine_llm.Model("demo", backend="cpu", threads=1, progress=progress)
+        except KeyboardInterrupt:
+            interrupted.set()
+        for thread in set(threading.enumerate()) - {threading.main_thread()}:
+            thread.join()
+        assert interrupted.is_set() and len(reports) == 1""")
+
+
+def test_a_model_can_be_collected_while_its_own_thread_logs(scripted, tmp_path):
+    scripted("ab", "lost")
+    assert_runs_silently(f"""
+        dropped, freed = threading.Event(), threading.Event()
+
+        class Collector(logging.Handler):
+            def emit(self, record):
+                assert dropped.wait(60)
+                gc.collect()
+                freed.set()
+
+        gc.disable()
+        options = {{"folder": "{tmp_path}"}}
+        cycle = [engine_llm.Model("{tmp_path}/model", backend="scripted", option=options)]
+        logging.getLogger("engine_llm").addHandler(Collector(logging.ERROR))
+        cycle += [cycle[0].generate("x"), cycle]
+        del cycle
+        dropped.set()
+        assert freed.wait(60)""")
 
 
 def test_embeddings_and_scores(engine):
@@ -206,6 +313,29 @@ def test_a_backend_that_cannot_start_has_its_reason_and_remedy(monkeypatch, tmp_
     assert copy.reason == "no_backend" and copy.remedy == backends["broken"].problem.remedy != ""
 
 
+def test_an_error_passes_on_no_escape_code_of_a_model(tmp_path):
+    folder = shutil.copytree(MODELS / "bert", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": "\x1b[2J", "architectures": ["\x1b[2J"]}))
+    with pytest.raises(BadInputError, match=r"\\x1b\[2J") as caught:
+        Model(folder, **CPU)
+    assert "\x1b" not in str(caught.value)
+
+
+def test_the_typed_settings_are_those_that_the_library_takes(demo):
+    graph = engine_llm.Graph()
+    calls = {
+        engine_llm.DeviceSettings: engine_llm.survey,
+        engine_llm.ModelSettings: partial(Model, "demo"),
+        engine_llm.GenerationSettings: partial(demo.chat, "Hello"),
+        engine_llm.RunnerSettings: partial(graph.compile, graph.op("random", shape=(1,))),
+    }
+    for kind, call in calls.items():
+        with pytest.raises(BadInputError) as caught:
+            call(unheard_of=1)
+        assert set(caught.value.remedy.split("It takes ")[1].rstrip(".").split(", ")) == set(kind.__annotations__)
+
+
 def test_the_configuration_applies(tmp_path):
     (tmp_path / "config.toml").write_text('backend = "cpu"\n[aliases]\ntoy = "demo"\n[sampling]\ntemperature = 0\n')
     assert Model("toy", config=tmp_path / "config.toml").generate(PROMPT, max_tokens=8).result().text == EXPECTED_TEXT
@@ -226,6 +356,14 @@ def test_the_configuration_applies(tmp_path):
         (lambda model: model.generate("\ud800"), "UTF-8"),
         (lambda model: model.generate([1, 10**6]), "token 1000000"),
         (lambda model: model.generate([2**32 + 1]), "does not fit"),
+        (lambda model: model.generate("It", stop="\ud800"), "stop string.*UTF-8"),
+        (lambda model: model.generate("It", stop=b"."), "stop takes no bytes"),
+        (lambda model: model.generate("It", logprobs=21), "logprobs.*20"),
+        (lambda model: model.generate("It", logit_bias="7"), "TOKEN=BIAS"),
+        (lambda model: model.generate("It", logit_bias={"a": 1}), "logit.bias.*'a'"),
+        (lambda model: model.generate("It", logit_bias={10**6: 1}), "1000000"),
+        (lambda model: model.generate("It", logit_bias={7: 101}), "logit bias"),
+        (lambda model: model.chat([{"role": "assistant", "calls": [{"name": "clock"}]}]), "ToolCall objects"),
         (lambda model: model.generate([]), "exactly one of"),
         (lambda model: model.detokenize([-1]), "no token -1"),
         (lambda model: model.chat([{"role": "robot"}]), "not 'robot'"),

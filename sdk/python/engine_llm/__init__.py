@@ -2,7 +2,7 @@
 
 from ._backends import Backend, Device, Survey, VendorLibrary, survey
 from ._errors import BadInputError, CancelledError, EngineError, LibraryError, NoBackendError, Problem
-from ._generation import Event, Generation, Result, ToolCall, Usage
+from ._generation import Event, Generation, Logprobs, Result, ToolCall, Usage
 from ._graph import Graph, Runner, Value
 from ._library import library_path, library_version
 from ._model import Message, Model, Tool
@@ -20,6 +20,7 @@ __all__ = [
     "GenerationSettings",
     "Graph",
     "LibraryError",
+    "Logprobs",
     "Message",
     "Model",
     "ModelSettings",

@@ -5,18 +5,25 @@ import sys
 from pathlib import Path
 
 from ._errors import LibraryError
-from ._library import BUNDLE, library_path
+from ._library import BUNDLE, library_folder
+
+
+def _is_native(path: Path) -> bool:
+    """Where pip shares a prefix with the library, bin/engine may be the script that leads here."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) != b"#!"
 
 
 def program() -> Path:
     """The command that belongs to the library in use."""
-    library = Path(library_path())
-    prefixes = [library.resolve().parent.parent] if library.parent != Path() else [Path("/usr/local"), Path("/usr")]
-    for path in (prefix / "bin" / "engine" for prefix in [*prefixes, BUNDLE]):
-        if path.exists():
-            return path
+    path = library_folder().parent / "bin" / "engine"
+    for candidate in (path, BUNDLE / "bin" / "engine"):
+        if _is_native(candidate):
+            return candidate
     remedy = "Install the engine-llm wheel, or name an installation's library in ENGINE_LIBRARY."
-    raise LibraryError("no_program", f"there is no bin/engine in {' or '.join(map(str, prefixes))}", remedy)
+    raise LibraryError("no_program", f"the engine's own program is not at {path}", remedy)
 
 
 def main() -> None:

@@ -81,7 +81,11 @@ def _backend(given: _abi.Backend) -> Backend:
     )
 
 
+def _survey(settings: _abi.Array) -> Survey:
+    with _library.result(_abi.Survey, "engine_survey", settings) as found:
+        return Survey(decode(found.selected) or None, [_backend(each) for each in found.backends.read(_abi.Backend)])
+
+
 def survey(**settings: Unpack[_settings.DeviceSettings]) -> Survey:
     """Every backend and device, each with its problem if it cannot be used, and the one that these settings choose."""
-    with _library.result(_abi.Survey, "engine_survey", _settings.to_array(settings)) as found:
-        return Survey(decode(found.selected) or None, [_backend(each) for each in found.backends.read(_abi.Backend)])
+    return _library.interruptibly(lambda: _survey(_settings.to_array(settings)))

@@ -10,8 +10,8 @@ from typing import Any, Literal, Self
 
 from . import _abi, _library
 
-Kind = Literal["text", "reasoning", "tool_call", "end"]
-_KINDS: dict[int, Kind] = {0: "text", 1: "reasoning", 2: "tool_call", 3: "end"}
+Kind = Literal["text", "reasoning", "tool_call", "end", "token"]
+_KINDS: dict[int, Kind] = {0: "text", 1: "reasoning", 2: "tool_call", 3: "end", 4: "token"}
 _PATIENCE_MILLISECONDS = 100  # Python handles Ctrl-C only between calls
 
 
@@ -30,12 +30,24 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Logprobs:
+    """Of one token, and by their ids of the likeliest in its place. They are from before penalties and temperature."""
+
+    chosen: float
+    likeliest: dict[int, float]
+
+
+@dataclass(frozen=True)
 class Event:
+    """A later version may add kinds."""
+
     kind: Kind
     text: str
     call: ToolCall | None
     finish_reason: str | None
     usage: Usage
+    token: int | None
+    logprobs: Logprobs | None  # of the token, with the setting of that name
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,8 @@ class Result:
     calls: list[ToolCall]
     finish_reason: str  # stop, length, tool_calls or cancelled
     usage: Usage
+    tokens: list[int]  # all that were generated: reasoning, calls and an end token too
+    logprobs: list[Logprobs]  # for each of them, with the setting of that name
 
 
 def _call(address: int) -> ToolCall:
@@ -52,13 +66,20 @@ def _call(address: int) -> ToolCall:
     return ToolCall(_abi.decode(given.id), _abi.decode(given.name), _abi.decode(given.arguments))
 
 
-def _event(given: _abi.Event) -> Event:
+def _logprobs(given: _abi.Event) -> Logprobs:
+    return Logprobs(given.logprob, {each.token: each.logprob for each in given.likeliest.read(_abi.Logprob)})
+
+
+def _event(given: _abi.Event, has_logprobs: bool) -> Event:
+    kind = _KINDS[given.kind]
     return Event(
-        kind=_KINDS[given.kind],
+        kind=kind,
         text=_abi.decode(ctypes.string_at(given.text, given.text_bytes)),
         call=_call(given.call) if given.call else None,
         finish_reason=_abi.decode(given.finish_reason) or None,
         usage=Usage(given.prompt_tokens, given.cached_tokens, given.generated_tokens),
+        token=given.token if kind == "token" else None,
+        logprobs=_logprobs(given) if kind == "token" and has_logprobs else None,
     )
 
 
@@ -68,14 +89,16 @@ class Generation:
     It is cancelled when it is dropped, when its `with` block ends, and when a wait for it is interrupted.
     """
 
-    def __init__(self, handle: _library.Handle) -> None:
-        self._handle = handle
+    def __init__(self, handle: _library.Handle, *, has_logprobs: bool) -> None:
+        self._handle: _library.Handle | None = handle  # until the end, so that it keeps the model no longer
+        self._has_logprobs = has_logprobs
         self._turn = threading.Lock()
         self._taken: list[Event] = []
 
     def cancel(self) -> None:
         """From any thread. The next event is the end."""
-        _library.library().engine_generation_cancel(self._handle)
+        if (handle := self._handle) and not handle.is_inherited:
+            _library.library().engine_generation_cancel(handle)
 
     def events(self) -> Iterator[Event]:
         """Those that have not been taken yet, up to and with the end."""
@@ -87,7 +110,10 @@ class Generation:
         waiter = ThreadPoolExecutor(1, "engine_llm")
         try:
             while not self._has_ended():
-                yield await asyncio.wrap_future(waiter.submit(self._next))
+                if event := self._next_if_ready():
+                    yield event
+                else:
+                    yield await asyncio.wrap_future(waiter.submit(self._next))
         except asyncio.CancelledError:
             self.cancel()
             raise
@@ -105,6 +131,8 @@ class Generation:
             calls=[event.call for event in self._taken if event.call],
             finish_reason=end.finish_reason or "",
             usage=end.usage,
+            tokens=[event.token for event in self._taken if event.token is not None],
+            logprobs=[event.logprobs for event in self._taken if event.logprobs],
         )
 
     def __iter__(self) -> Iterator[str]:
@@ -128,16 +156,34 @@ class Generation:
         self.cancel()
 
     def _has_ended(self) -> bool:
-        return bool(self._taken) and self._taken[-1].kind == "end"
+        return self._handle is None
 
     def _next(self) -> Event:
         try:
             with self._turn:
-                while True:
-                    address = _library.produce("engine_generation_next", self._handle, _PATIENCE_MILLISECONDS)
-                    if address and (given := _abi.Event.at(address)).kind in _KINDS:
-                        self._taken.append(_event(given))
-                        return self._taken[-1]
+                while not (event := self._take(_PATIENCE_MILLISECONDS)):
+                    pass
+                return event
         except KeyboardInterrupt:
             self.cancel()
             raise
+
+    def _next_if_ready(self) -> Event | None:
+        if not self._turn.acquire(blocking=False):
+            return None
+        try:
+            return self._take(0)
+        finally:
+            self._turn.release()
+
+    def _take(self, milliseconds: int) -> Event | None:
+        """The caller has the turn."""
+        if self._has_ended():
+            return self._taken[-1]
+        address = _library.produce("engine_generation_next", self._handle, milliseconds)
+        if not address or (given := _abi.Event.at(address)).kind not in _KINDS:
+            return None
+        self._taken.append(event := _event(given, self._has_logprobs))
+        if event.kind == "end":
+            self._handle = None
+        return event

@@ -14,6 +14,7 @@ from . import _abi, _arrays, _library, _settings
 from ._errors import bad_input
 
 Shape = Sequence[int | str]
+_Form = tuple[Shape, np.dtype[Any]]
 _AXES = ("", "tokens", "wanted", "sequences")
 _TYPES: tuple[Any, ...] = (np.float32, np.int32)
 _INTEGER, _REAL, _TEXT = range(3)
@@ -72,9 +73,9 @@ class Graph:
     """With `exact` off, a backend may round activations as it does for a language model, which is faster."""
 
     def __init__(self, *, exact: bool = True) -> None:
-        self._handle = _library.Handle(_library.produce("engine_graph_create"), "engine_graph_free")
+        self._handle = _library.Handle("engine_graph_free", "engine_graph_create")
         self._exact = exact
-        self._inputs: list[Value] = []
+        self._inputs: dict[int, _Form] = {}  # not the values, whose cycle with the graph would delay its freeing
 
     def input(self, shape: Shape, dtype: DTypeLike = np.float32) -> Value:
         """An array of float32 or int32 that each run gives. The shape may start with "tokens", whose length varies."""
@@ -85,7 +86,8 @@ class Graph:
             raise bad_input(f"a varying axis is one of {_AXES[1:]}, not {axis!r}")
         sizes = _dimensions(shape[1:] if axis else shape)
         given = _abi.Value(type=_TYPES.index(np.dtype(dtype)), axis=_AXES.index(axis), **sizes)
-        self._inputs.append(value := self._add("engine_graph_input", given))
+        value = self._add("engine_graph_input", given)
+        self._inputs[value.index] = (value.shape, value.dtype)
         return value
 
     def constant(self, array: ArrayLike, *, encoding: str | None = None, shape: Sequence[int] = ()) -> Value:
@@ -126,11 +128,12 @@ class Graph:
     def compile(self, *outputs: Value, **settings: Unpack[_settings.RunnerSettings]) -> "Runner":
         """Puts the graph as it now stands on a device."""
         indices = self._indices(outputs)
-        address = _library.produce(
-            "engine_graph_compile", self._handle, indices, len(indices), _settings.to_array(settings)
+        inputs = [form for _, form in sorted(self._inputs.items())]
+        arguments = (self._handle, indices, len(indices), _settings.to_array(settings))
+        handle = _library.interruptibly(
+            lambda: _library.Handle("engine_runner_free", "engine_graph_compile", *arguments)
         )
-        inputs = sorted(self._inputs, key=lambda value: value.index)
-        return Runner(_library.Handle(address, "engine_runner_free"), inputs, outputs)
+        return Runner(handle, inputs, [(value.shape, value.dtype) for value in outputs])
 
     def _indices(self, values: Sequence[Value | None]) -> ctypes.Array[ctypes.c_uint32]:
         for value in values:
@@ -153,10 +156,10 @@ class Graph:
 class Runner:
     """A graph on a device. Thread-safe."""
 
-    def __init__(self, handle: _library.Handle, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+    def __init__(self, handle: _library.Handle, inputs: Sequence[_Form], outputs: Sequence[_Form]) -> None:
         self._open_handle: _library.Handle | None = handle
-        self._inputs = [(value.shape, value.dtype) for value in inputs]
-        self._outputs = [(value.shape, value.dtype) for value in outputs]
+        self._inputs = inputs
+        self._outputs = outputs
         self.device = _abi.decode(_library.library().engine_runner_device(handle))
 
     def __call__(

@@ -40,17 +40,19 @@ def _check_keys(given: Mapping[str, object], kind: type, needed: str) -> None:
         )
 
 
+def _call(given: ToolCall) -> _abi.ToolCall:
+    if not isinstance(given, ToolCall):
+        raise bad_input(f"a message's calls are engine_llm.ToolCall objects, not {given!r:.200}")
+    return _abi.ToolCall(id=encode(given.id), name=encode(given.name), arguments=encode(given.arguments))
+
+
 def _message(given: Message) -> _abi.Message:
     _check_keys(given, Message, "role")
-    calls = [
-        _abi.ToolCall(id=encode(call.id), name=encode(call.name), arguments=encode(call.arguments))
-        for call in given.get("calls", ())
-    ]
     return _abi.Message(
         role=encode(given["role"]),
         content=encode(given.get("content") or ""),
         reasoning=encode(given.get("reasoning") or ""),
-        calls=_abi.Array.of(_abi.ToolCall, calls),
+        calls=_abi.Array.of(_abi.ToolCall, [_call(call) for call in given.get("calls", ())]),
         call_id=encode(given.get("call_id", "")),
     )
 
@@ -89,9 +91,15 @@ def _load(name: bytes, settings: _abi.Array, progress: Progress | None) -> _libr
             failures.append(failure)
         return bool(failures)
 
+    # Python ends a daemon thread that calls back during the exit by unwinding it, which the library cannot survive.
+    reporter = _abi.Progress(report=_abi.Report(report)) if progress or _library.on_main_thread() else None
     try:
-        address = _library.produce("engine_llm_load", name, settings, _abi.Progress(report=_abi.Report(report)))
-        return _library.Handle(address, "engine_llm_free")
+        return _library.interruptibly(
+            lambda: _library.Handle("engine_llm_free", "engine_llm_load", name, settings, reporter)
+        )
+    except KeyboardInterrupt as interrupt:
+        failures.append(interrupt)  # which stops the load at its next report
+        raise
     finally:
         if failures:
             raise failures[0] from None
@@ -100,7 +108,7 @@ def _load(name: bytes, settings: _abi.Array, progress: Progress | None) -> _libr
 class Model:
     """A GGUF file, a Hugging Face folder, hf:owner/repo[:quant], demo, or a configured alias. Thread-safe.
 
-    `progress` gets a stage, how much of it is done, and its total. If it raises, the load stops.
+    `progress` gets a stage, how much of it is done, and its total, on another thread. If it raises, the load stops.
     """
 
     def __init__(
@@ -130,7 +138,7 @@ class Model:
         progress: Progress | None = None,
         **settings: Unpack[_settings.ModelSettings],
     ) -> Self:
-        """Loads on another thread, which also calls `progress`. Cancelling the task stops the load."""
+        """Cancelling the task stops the load."""
         abandoned = threading.Event()
 
         def report(stage: str, done: int, total: int) -> None:
@@ -145,7 +153,7 @@ class Model:
             abandoned.set()
 
     def close(self) -> None:
-        """The model leaves its devices once no call or generation uses it."""
+        """The model leaves its devices once no call uses it, and its generations have ended or been dropped."""
         self._open_handle = None
 
     def __enter__(self) -> Self:
@@ -210,8 +218,9 @@ class Model:
         return handle
 
     def _start(self, request: _abi.Request, settings: Mapping[str, object]) -> Generation:
-        address = _library.produce("engine_generate", self._handle, request, _settings.to_array(settings))
-        return Generation(_library.Handle(address, "engine_generation_free"))
+        given = _settings.to_array(settings)
+        handle = _library.Handle("engine_generation_free", "engine_generate", self._handle, request, given)
+        return Generation(handle, has_logprobs=settings.get("logprobs") is not None)
 
     def _matrix(self, function: str, *arguments: object) -> NDArray[np.float32]:
         with _library.result(_abi.Matrix, function, self._handle, *arguments, None) as matrix:

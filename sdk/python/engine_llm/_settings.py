@@ -1,13 +1,15 @@
 """The settings that the calls take. Others are passed on too, for a library that is newer than this package."""
 
 import json
+import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from . import _abi
+from ._errors import bad_input
 
 
 class DeviceSettings(TypedDict, total=False):
@@ -46,6 +48,8 @@ class GenerationSettings(TypedDict, total=False):
     frequency_penalty: float | None
     presence_penalty: float | None
     seed: int | None
+    logit_bias: Mapping[int, float] | None
+    logprobs: int | None
     json_schema: Mapping[str, Any] | str | None
     tool_choice: Literal["auto", "none", "required"] | None
     thinking: bool | None
@@ -54,18 +58,24 @@ class GenerationSettings(TypedDict, total=False):
     ignore_end_tokens: bool | None
 
 
-def _spelled(value: object) -> str:
+def _spelled(name: str, value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    return json.dumps(dict(value)) if isinstance(value, Mapping) else str(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return json.dumps(dict(value))
+    if isinstance(value, str | numbers.Real):
+        return str(value)
+    raise bad_input(f"the setting {name} takes no {type(value).__name__}: {value!r:.100}")
 
 
 def _values(name: str, value: object) -> list[str]:
-    if name == "option" and isinstance(value, Mapping):
-        return [f"{key}={_spelled(each)}" for key, each in value.items()]
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return [_spelled(each) for each in value]
-    return [_spelled(value)]
+    if name in ("option", "logit_bias") and isinstance(value, Mapping):
+        return [f"{key}={_spelled(name, each)}" for key, each in value.items()]
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return [_spelled(name, each) for each in value]
+    return [_spelled(name, value)]
 
 
 def to_array(settings: Mapping[str, object]) -> _abi.Array:
