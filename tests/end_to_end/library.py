@@ -1,6 +1,7 @@
 """The Python package of this checkout, on the build's libengine."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -14,6 +15,10 @@ PROMPT, EXPECTED_TEXT = "Mr. Darcy was", " not in the least objection"
 np = pytest.importorskip("numpy", reason="NumPy is not installed")
 sys.path.insert(0, str(PACKAGES))
 import engine_llm  # noqa: E402, F401
+
+
+def functions_of(header):
+    return set(re.findall(r"^ENGINE_API [^(]*\b(engine_\w+)\(", header, re.MULTILINE))
 
 
 @pytest.fixture(name="isolated", scope="module", autouse=True)

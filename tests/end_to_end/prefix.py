@@ -27,6 +27,12 @@ def cmake(*arguments, **options):
     return run(build_setting("CMAKE_COMMAND"), *arguments, **options)
 
 
+def compile_c(headers, source, output, *flags):
+    strict = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
+    run(build_setting("CMAKE_C_COMPILER"), *strict, f"-I{headers}", source, "-o", output, *flags)
+    return output
+
+
 def own_plugins():
     return sorted((BUILD_FOLDER / "lib/engine/plugins").glob("*.so"))
 

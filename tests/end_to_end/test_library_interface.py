@@ -8,8 +8,8 @@ import sys
 
 import pytest
 from conftest import BUILD_FOLDER, SOURCE_FOLDER
-from library import ENVIRONMENT, EXPECTED_TEXT, LIBRARY, PROMPT, engine_llm, isolated_fixture  # noqa: F401
-from prefix import build_setting, cmake, exported_symbols, need, prefix_fixture, run  # noqa: F401
+from library import ENVIRONMENT, EXPECTED_TEXT, LIBRARY, PROMPT, engine_llm, functions_of, isolated_fixture  # noqa: F401
+from prefix import cmake, compile_c, exported_symbols, need, prefix_fixture, run  # noqa: F401
 from served import TEMPLATES, tokens_of, write_model
 
 from engine_llm import _abi, _library  # isort: skip
@@ -19,10 +19,9 @@ BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```$", (SOURCE_FOLDER / "docs/library.md"
 PYTHON_EXAMPLES = [(code, BLOCKS[index + 1][1]) for index, (kind, code) in enumerate(BLOCKS) if kind == "python"]
 
 
-def compile_c(source, output, *flags):
-    strict = ("-std=c99", "-pedantic", "-Wall", "-Werror", f"-I{SOURCE_FOLDER}/sdk/include")
-    run(build_setting("CMAKE_C_COMPILER"), *strict, "-x", "c", "-", "-o", output, *flags, input=source)
-    return output
+def compile_text(source, output, *flags):
+    output.with_suffix(".c").write_text(source + "\n")
+    return compile_c(SOURCE_FOLDER / "sdk/include", output.with_suffix(".c"), output, *flags)
 
 
 def python(engine, code, **variables):
@@ -31,7 +30,7 @@ def python(engine, code, **variables):
 
 
 def test_it_exports_the_functions_of_its_header_and_nothing_else():
-    declared = set(re.findall(r"^ENGINE_API [^(]*\b(engine_\w+)\(", HEADER, re.MULTILINE))
+    declared = functions_of(HEADER)
     assert set(exported_symbols(LIBRARY)) == declared == _abi.FALLIBLE.keys() | _abi.INFALLIBLE.keys()
     assert "[libengine.so.1]" in run(need("readelf"), "--dynamic", LIBRARY)
     assert f"#define ENGINE_API_MAJOR {_library.API_MAJOR}\n" in HEADER
@@ -46,7 +45,7 @@ def test_the_packages_structs_are_those_of_the_header(tmp_path):
         for s, n in fields
     ]
     includes = "#include <engine/engine.h>\n#include <stddef.h>\n#include <stdio.h>\n"
-    printed = run(compile_c(f"{includes}int main(void) {{ {' '.join(lines)} }}", tmp_path / "layout"))
+    printed = run(compile_text(f"{includes}int main(void) {{ {' '.join(lines)} }}", tmp_path / "layout"))
     assert printed.splitlines() == [f"{getattr(s, n).offset} {getattr(s, n).size}" for s, n in fields]
 
 
@@ -125,7 +124,20 @@ def test_the_package_uses_the_systems_library_and_command(engine, prefix):
     code = "import engine_llm; print(engine_llm.library_path(), engine_llm.survey().backends[0].path)"
     found = python(engine, code, ENGINE_LIBRARY=None, LD_LIBRARY_PATH=prefix.path / "lib")
     assert found.stdout == f"libengine.so.1 {prefix.path}/lib/engine/plugins/cpu.so\n", found.stderr
+    code = "from engine_llm.__main__ import program; print(program())"
+    found = python(engine, code, ENGINE_LIBRARY=None, LD_LIBRARY_PATH=prefix.path / "lib")
+    assert found.stdout == f"{prefix.program}\n", found.stderr
     assert engine_llm.library_version() in run(sys.executable, "-m", "engine_llm", "--version")
+
+
+def test_the_packages_command_does_not_start_itself(engine, tmp_path):
+    script = tmp_path / "bin/engine"
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m engine_llm "$@"\n')
+    script.chmod(0o755)
+    code = "from engine_llm.__main__ import main; main()"
+    result = python(engine, code, ENGINE_LIBRARY=tmp_path / "lib/libengine.so.1")
+    assert result.returncode == 1 and f"own program is not at {script}" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -136,7 +148,7 @@ def test_a_library_of_another_version_is_refused(tmp_path, monkeypatch, major, m
     source = f"int engine_api_major(void) {{ return {major}; }} int engine_api_minor(void) {{ return {minor}; }}"
     monkeypatch.setattr(_library, "API_MINOR", 3)
     with pytest.raises(engine_llm.LibraryError, match=words):
-        _library._open(str(compile_c(source, tmp_path / "libengine.so.1", "-shared", "-fPIC")))
+        _library._open(str(compile_text(source, tmp_path / "libengine.so.1", "-shared", "-fPIC")))
 
 
 def test_a_missing_library_is_named(engine):

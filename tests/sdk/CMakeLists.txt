@@ -1,5 +1,7 @@
-engine_add_tests(sdk LIBRARIES engine_kit SOURCES layout.c)
-set_target_properties(test_sdk PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+engine_add_tests(sdk LIBRARIES engine_kit)
+
+# end_to_end/test_frozen_interfaces.py runs it.
+engine_add_plugin(frozen_kit SOURCES frozen/kit_plugin.cpp FOLDER ${CMAKE_CURRENT_BINARY_DIR})
 
 # end_to_end/test_sdk.py builds it. This only gives clang-tidy its compile command.
 add_library(relay_plugin OBJECT EXCLUDE_FROM_ALL relay_plugin.cpp)
