@@ -17,7 +17,7 @@ set(ENGINE_ONLY_PLUGIN "" CACHE STRING "Build this plugin and nothing else, agai
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(BuildSettings)
 include(Targets)
-add_subdirectory(platform)
+add_subdirectory(platform EXCLUDE_FROM_ALL)
 
 set(plugins cpu cuda vulkan)
 if(ENGINE_ONLY_PLUGIN)

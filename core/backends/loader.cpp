@@ -29,8 +29,9 @@ kit::Problem explain_refusal(const std::filesystem::path& plugin, const platform
       return {"missing_dependency", error.what(), how_to_provide(plugin, error.detail())};
     case old_dependency:
       return {"dependency_too_old", error.what(),
-              "If that library is not the system's own, take its folder out of LD_LIBRARY_PATH; otherwise rebuild the "
-              "plugin on this system."};
+              platform::is_windows ? "Install the plugin again, with the DLLs that came with it, or update its driver."
+                                   : "If that library is not the system's own, take its folder out of LD_LIBRARY_PATH; "
+                                     "otherwise rebuild the plugin on this system."};
     default:
       return {"load_failed", error.what(),
               platform::is_windows ? "Install the plugin again."

@@ -3,6 +3,7 @@
 #include "core/base/error.hpp"
 #include "core/hub/download.hpp"
 #include "core/hub/settings.hpp"
+#include "platform/names.hpp"
 
 namespace engine::hub {
 
@@ -11,7 +12,8 @@ CachedModel pull(const Reference& reference, [[maybe_unused]] const StartProgres
   if (!is_offline()) return download_model(reference, start_progress);
   const char* obstacle = "HF_HUB_OFFLINE is set. Unset it";
 #else
-  const char* obstacle = "this build cannot download. Build with -DENGINE_DOWNLOADS=ON";
+  const char* obstacle = platform::is_windows ? "the build for Windows cannot download. Fetch it with `hf download`"
+                                              : "this build cannot download. Build with -DENGINE_DOWNLOADS=ON";
 #endif
   if (auto model = RepositoryCache(reference.repository).find(reference.variant)) return std::move(*model);
   bad_input("{} is not in the cache, {}, and {}, or give a local file or folder, or `demo`.", reference.text(),

@@ -30,6 +30,20 @@ def test_a_model_in_a_folder_with_accents_answers_as_on_linux(wine, on_linux, tm
     ]
 
 
+def test_a_model_that_other_tools_have_cached_is_found_by_its_name(wine, on_linux, tmp_path):
+    hub, commit = tmp_path / "caché", "1" * 40
+    arguments = ("run", "hf:acme/model", "-p", "Once", *GREEDY, "--json")
+    environment = {"HF_HUB_CACHE": wine.path(hub)}
+    assert "`hf download`" in wine(*arguments, env=environment, status=2).stderr
+
+    repository = hub / "models--acme--model"
+    shutil.copytree(wine.models / "llama", repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    expected = json.loads(on_linux("run", wine.models / "llama", *arguments[2:]))
+    assert json.loads(wine(*arguments, env=environment).stdout)["tokens"] == expected["tokens"]
+
+
 @pytest.mark.parametrize("name", ["qwen2", "llama-bpe", "gpt-4o"])
 def test_bpe_tokenizers_split_as_on_linux(wine, on_linux, name):
     arguments = ("tokenize", wine.models.parent / "tokenizers" / name, "-p", "We'll see 12345 naïve\n\n  模型 😀.")

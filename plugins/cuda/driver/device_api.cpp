@@ -2,6 +2,8 @@
 
 #include <engine/kit/error.hpp>
 
+#include "platform/names.hpp"
+
 namespace engine::cuda {
 namespace {
 
@@ -40,7 +42,10 @@ void check(Result result, const char* doing) {
   }
   if (ruins_context(result)) {
     throw kit::Error(ENGINE_REASON_DEVICE_LOST, message,
-                     "Start again. If it recurs, look for Xid lines in the output of `sudo dmesg`.", result);
+                     platform::is_windows
+                         ? "Start again. If it recurs, look for nvlddmkm in the Event Viewer."
+                         : "Start again. If it recurs, look for Xid lines in the output of `sudo dmesg`.",
+                     result);
   }
   throw kit::Error("driver_error", message, "", result);
 }
