@@ -18,5 +18,8 @@ else()
   set_target_properties(libengine PROPERTIES SOVERSION ${major} LINK_DEPENDS ${exports} INSTALL_RPATH "$ORIGIN/engine")
 endif()
 add_dependencies(libengine engine-probe)
-install(TARGETS libengine LIBRARY DESTINATION lib COMPONENT library
+if(SKBUILD)
+  set(link_name NAMELINK_SKIP) # or the wheel would hold a second copy under that name
+endif()
+install(TARGETS libengine LIBRARY DESTINATION lib COMPONENT library ${link_name}
   ARCHIVE DESTINATION lib COMPONENT library RUNTIME DESTINATION ${ENGINE_BIN_DIR} COMPONENT library)
