@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "core/base/error.hpp"
+#include "core/formats/limits.hpp"
 #include "core/formats/metadata_tree.hpp"
 #include "core/formats/tensor_file.hpp"
 
@@ -14,10 +15,6 @@ namespace engine {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers and tensors are used as they lie in the file");
-
-constexpr uint64_t max_keys = uint64_t{1} << 16;
-constexpr uint64_t max_string_bytes = uint64_t{256} << 20;
-constexpr uint64_t max_name_bytes = 1024;
 
 struct TensorType {
   uint32_t id;
@@ -52,14 +49,20 @@ class GgufParser {
 
   void parse() {
     check_version();
-    const uint64_t tensors = count("tensors", TensorFile::max_tensors);
-    const uint64_t keys = count("keys", max_keys);
+    const uint64_t tensors = count("tensors", limit::tensors);
+    const uint64_t keys = count("keys", limit::gguf_keys);
     read_metadata(keys);
     read_tensors(tensors);
+    refuse_overlaps(file_);
   }
 
  private:
+  size_t position() const { return file_.mapping->text().size() - rest_.size(); }
+
   void require(uint64_t bytes) const {
+    if (bytes > limit::gguf_header_bytes - position()) {
+      bad_input("{} claims a header larger than the limit of {}", file_.name, format_bytes(limit::gguf_header_bytes));
+    }
     if (bytes <= rest_.size()) return;
     bad_input("{} is truncated: its {} bytes end within the header; download it again", file_.name,
               file_.mapping->text().size());
@@ -79,14 +82,13 @@ class GgufParser {
     return value;
   }
 
-  uint64_t count(const char* what, uint64_t limit) {
+  uint64_t count(const char* what, uint64_t most) {
     const auto value = number<uint64_t>();
-    if (value > limit)
-      bad_input("{} is malformed: it claims {} {}, and the limit is {}", file_.name, value, what, limit);
+    if (value > most) bad_input("{} claims {} {}, and the limit is {}", file_.name, value, what, most);
     return value;
   }
 
-  std::string_view name() { return take(count("bytes in a name", max_name_bytes)); }
+  std::string_view name() { return take(count("bytes in a name", limit::name_bytes)); }
 
   void check_version() {
     const std::string_view magic = take(4);
@@ -127,7 +129,7 @@ class GgufParser {
       case ValueType::boolean:
         return MetadataNode::of_boolean(number<uint8_t>() != 0);
       case ValueType::string:
-        return MetadataNode::of_string(take(count("bytes in a string", max_string_bytes)));
+        return MetadataNode::of_string(take(number<uint64_t>()));
       case ValueType::array:
         return array(depth + 1);
     }
@@ -147,7 +149,7 @@ class GgufParser {
     std::vector<MetadataNode> items;
     items.reserve(size);
     for (uint64_t index = 0; index < size; ++index) items.push_back(value(type, depth));
-    return tree_->container(Metadata::Kind::array, std::move(items));
+    return tree_->container(Metadata::Kind::array, items);
   }
 
   void read_metadata(uint64_t keys) {
@@ -159,7 +161,7 @@ class GgufParser {
       members.push_back(MetadataNode::of_string(key));
       members.push_back(value(number<ValueType>(), 0));
     }
-    tree_->set_root(tree_->container(Metadata::Kind::object, std::move(members)));
+    tree_->set_root(tree_->container(Metadata::Kind::object, members));
     file_.metadata = Metadata(tree_);
   }
 
@@ -167,7 +169,9 @@ class GgufParser {
   uint64_t describe(StoredTensor& tensor) {
     tensor.name = name();
     const auto rank = number<uint32_t>();
-    if (rank > TensorFile::max_rank) bad_input("{} is malformed: tensor {} has {} axes", file_.name, tensor.name, rank);
+    if (rank > limit::axes) {
+      bad_input("{}: tensor {} has more than the limit of {} axes", file_.name, tensor.name, limit::axes);
+    }
     for (uint32_t axis = 0; axis < rank; ++axis) tensor.shape.insert(tensor.shape.begin(), number<int64_t>());
     const auto id = number<uint32_t>();
     const auto type =
@@ -188,8 +192,7 @@ class GgufParser {
     }
     const Metadata stated = file_.metadata["general.alignment"];
     const uint64_t alignment = stated ? stated.integer_in(1, std::numeric_limits<uint32_t>::max()) : 32;
-    const uint64_t header_size = file_.mapping->text().size() - rest_.size();
-    const uint64_t data_start = (header_size + alignment - 1) / alignment * alignment;
+    const uint64_t data_start = (position() + alignment - 1) / alignment * alignment;
     for (size_t index = 0; index < extents.size(); ++index) {
       StoredTensor& tensor = file_.tensors[index];
       if (extents[index].offset % alignment != 0) {

@@ -7,14 +7,12 @@
 
 #include "core/base/error.hpp"
 #include "core/formats/metadata_tree.hpp"
-#include "core/os/mapped_file.hpp"
+#include "core/formats/stored_file.hpp"
 
 namespace engine {
 namespace {
 
 namespace ondemand = simdjson::ondemand;
-
-constexpr size_t max_json_bytes = size_t{256} << 20;
 
 template <typename Number>
 bool parse_whole(std::string_view text, Number& number) {
@@ -32,48 +30,51 @@ MetadataNode convert_scalar(std::string_view token) {
   throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
 }
 
-MetadataNode convert(ondemand::value value, MetadataTree& tree, int depth) {
+/// `pending` holds the children of the containers that are still open, the innermost last.
+MetadataNode convert(ondemand::value value, MetadataTree& tree, std::vector<MetadataNode>& pending, int depth) {
   tree.admit(1, depth);
   const std::string_view token = value.raw_json_token();
-  if (token.starts_with('"')) return MetadataNode::of_string(value.get_string());
-  std::vector<MetadataNode> children;
-  if (token.starts_with('[')) {
-    children.reserve(2);  // nearly all arrays are the pairs of a merge list
-    for (ondemand::value item : value.get_array()) children.push_back(convert(item, tree, depth + 1));
-    return tree.container(Metadata::Kind::array, std::move(children));
+  if (token.starts_with('"')) return tree.string(value.get_string());
+  const bool is_array = token.starts_with('[');
+  if (!is_array && !token.starts_with('{')) return convert_scalar(token);
+  const size_t first = pending.size();
+  if (is_array) {
+    for (ondemand::value item : value.get_array()) pending.push_back(convert(item, tree, pending, depth + 1));
+  } else {
+    for (ondemand::field member : value.get_object()) {
+      tree.admit(1, depth);
+      pending.push_back(tree.string(member.unescaped_key()));
+      pending.push_back(convert(member.value(), tree, pending, depth + 1));
+    }
   }
-  if (!token.starts_with('{')) return convert_scalar(token);
-  for (ondemand::field member : value.get_object()) {
-    children.push_back(MetadataNode::of_string(member.unescaped_key()));
-    children.push_back(convert(member.value(), tree, depth + 1));
-  }
-  return tree.container(Metadata::Kind::object, std::move(children));
+  const MetadataNode node =
+      tree.container(is_array ? Metadata::Kind::array : Metadata::Kind::object, std::span(pending).subspan(first));
+  pending.resize(first);
+  return node;
 }
 
-}  // namespace
-
-Metadata parse_json(std::string_view text, const std::string& name) {
-  if (text.size() > max_json_bytes) {
-    bad_input("{}: {} of JSON is over the limit of {}", name, format_bytes(text.size()), format_bytes(max_json_bytes));
-  }
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) bad_input("{} is UTF-16; save it as UTF-8", name);
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-
-  // Within brackets, the document is a value like any other, which on-demand parsing otherwise treats apart.
+/// Within brackets, the document is a value like any other, which on-demand parsing otherwise treats apart.
+std::string bracketed(std::string_view text) {
   std::string padded;
   padded.reserve(text.size() + 2 + simdjson::SIMDJSON_PADDING);
   padded.append("[").append(text).append("]").append(simdjson::SIMDJSON_PADDING, ' ');
+  return padded;
+}
 
-  const auto parser = std::make_shared<ondemand::parser>();  // it holds the unescaped strings
-  const auto tree = std::make_shared<MetadataTree>(name, parser);
+Metadata parse_bracketed(const std::string& padded, const std::string& name) {
+  const size_t size = padded.size() - simdjson::SIMDJSON_PADDING;
+  const auto tree = std::make_shared<MetadataTree>(name);
+  ondemand::parser parser;
   ondemand::document document;
-  if (const auto error = parser->iterate(padded.data(), text.size() + 2, padded.size()).get(document)) {
+  if (const auto error = parser.iterate(padded.data(), size, padded.size()).get(document)) {
+    if (error == simdjson::MEMALLOC) throw std::bad_alloc();
     bad_input("{} is truncated or is not valid JSON: {}", name, simdjson::error_message(error));
   }
   try {
+    std::vector<MetadataNode> pending;
     size_t roots = 0;
     for (ondemand::value root : document.get_array()) {
-      tree->set_root(convert(root, *tree, 0));
+      tree->set_root(convert(root, *tree, pending, 0));
       ++roots;
     }
     if (roots == 0) bad_input("{} is empty", name);
@@ -82,16 +83,28 @@ Metadata parse_json(std::string_view text, const std::string& name) {
   } catch (const simdjson::simdjson_error&) {
     const char* start = padded.data();
     const char* place = nullptr;
-    if (document.current_location().get(place) != simdjson::SUCCESS) place = start + text.size();
+    if (document.current_location().get(place) != simdjson::SUCCESS) place = start + size;
     bad_input("{} is truncated or is not valid JSON, near line {}", name, std::count(start, place, '\n') + 1);
   }
   return Metadata(tree);
 }
 
-Metadata read_json(const std::filesystem::path& path) { return parse_json(os::MappedFile(path).text(), path.string()); }
+}  // namespace
 
-Metadata read_optional_json(const std::filesystem::path& path) {
-  return os::is_present(path) ? read_json(path) : Metadata();
+Metadata parse_json(std::string_view text, const std::string& name) {
+  if (text.size() > limit::large_json_bytes) {
+    bad_input("{}: its JSON is larger than the limit of {}", name, format_bytes(limit::large_json_bytes));
+  }
+  return parse_bracketed(bracketed(text), name);
+}
+
+Metadata read_json(const std::filesystem::path& path, size_t max_bytes) {
+  const std::string padded = bracketed(TextFile(path, max_bytes).text());  // the file is let go before the parser runs
+  return parse_bracketed(padded, path.string());
+}
+
+Metadata read_optional_json(const std::filesystem::path& path, size_t max_bytes) {
+  return os::is_present(path) ? read_json(path, max_bytes) : Metadata();
 }
 
 }  // namespace engine

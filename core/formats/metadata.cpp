@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/base/error.hpp"
+#include "core/formats/limits.hpp"
 #include "core/formats/metadata_tree.hpp"
 
 namespace engine {
@@ -27,17 +28,34 @@ bool find_path(const MetadataNode& from, const MetadataNode* target, std::string
   return false;
 }
 
+/// A message quotes keys and values, which a file can make as long as it likes.
+std::string abridged(std::string_view text) {
+  constexpr size_t kept = 1000;
+  if (text.size() <= 3 * kept) return std::string(text);
+  return format("{}[{} more bytes]{}", text.substr(0, kept), text.size() - 2 * kept, text.substr(text.size() - kept));
+}
+
 }  // namespace
 
 void MetadataTree::admit(uint64_t count, int depth) {
-  if (depth > max_depth) bad_input("{}: values are nested deeper than the limit of {}", file_, max_depth);
-  if (count > max_values - values_) bad_input("{}: it holds more than the limit of {} values", file_, max_values);
+  if (depth > limit::depth) bad_input("{}: values are nested deeper than the limit of {}", file_, limit::depth);
+  if (count > limit::values - values_) bad_input("{} holds more than the limit of {} values", file_, limit::values);
   values_ += count;
 }
 
-MetadataNode MetadataTree::container(Kind kind, std::vector<MetadataNode> children) {
-  const auto& kept = containers_.emplace_back(std::move(children));
-  return {.kind = kind, .size = static_cast<uint32_t>(kept.size()), .first_child = kept.data()};
+MetadataNode MetadataTree::container(Kind kind, std::span<const MetadataNode> children) {
+  auto* kept = static_cast<MetadataNode*>(memory_.allocate(children.size_bytes(), alignof(MetadataNode)));
+  std::uninitialized_copy(children.begin(), children.end(), kept);
+  return {.kind = kind, .size = static_cast<uint32_t>(children.size()), .first_child = kept};
+}
+
+MetadataNode MetadataTree::string(std::string_view text) {
+  auto* kept = static_cast<char*>(memory_.allocate(text.size(), 1));
+  return MetadataNode::of_string({kept, text.copy(kept, text.size())});
+}
+
+void limit::require_at_most(const Metadata& container, size_t most, std::string_view things) {
+  if (container.size() > most) container.refuse(format("has more than the limit of {} {}", most, things));
 }
 
 Metadata::Metadata(std::shared_ptr<const MetadataTree> tree) : tree_(std::move(tree)), node_(&tree_->root()) {}
@@ -141,6 +159,6 @@ std::string Metadata::where() const {
   return path.empty() ? tree_->file() : format("{}: {}", tree_->file(), path);
 }
 
-void Metadata::refuse(std::string_view problem) const { bad_input("{} {}", where(), problem); }
+void Metadata::refuse(std::string_view problem) const { bad_input("{} {}", abridged(where()), abridged(problem)); }
 
 }  // namespace engine

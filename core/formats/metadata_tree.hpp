@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "core/formats/metadata.hpp"
 
@@ -38,16 +38,15 @@ struct MetadataNode {
 /// What a parser fills and a Metadata points into.
 class MetadataTree {
  public:
-  static constexpr uint64_t max_values = uint64_t{1} << 24;
-  static constexpr int max_depth = 64;
-
-  /// `backing` owns the bytes of the strings.
-  MetadataTree(std::string file, std::shared_ptr<const void> backing)
+  /// `backing` owns the bytes of the strings that the tree does not keep itself.
+  explicit MetadataTree(std::string file, std::shared_ptr<const void> backing = nullptr)
       : file_(std::move(file)), backing_(std::move(backing)) {}
 
   /// Counts values against the limits. Call it before allocating them.
   void admit(uint64_t count, int depth);
-  MetadataNode container(Metadata::Kind kind, std::vector<MetadataNode> children);
+  /// These keep a copy.
+  MetadataNode container(Metadata::Kind kind, std::span<const MetadataNode> children);
+  MetadataNode string(std::string_view text);
 
   void set_root(MetadataNode root) { root_ = root; }
   const MetadataNode& root() const { return root_; }
@@ -56,7 +55,7 @@ class MetadataTree {
  private:
   std::string file_;
   std::shared_ptr<const void> backing_;
-  std::vector<std::vector<MetadataNode>> containers_;
+  std::pmr::monotonic_buffer_resource memory_{std::pmr::new_delete_resource()};
   uint64_t values_ = 0;
   MetadataNode root_;
 };

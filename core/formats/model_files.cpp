@@ -5,24 +5,13 @@
 
 #include "core/base/error.hpp"
 #include "core/formats/json.hpp"
+#include "core/formats/stored_file.hpp"
 #include "core/formats/tensor_file.hpp"
 
 namespace engine {
 namespace {
 
-constexpr int64_t max_shards = 4096;
-
 std::string shard_suffix(int64_t index, int64_t count) { return format("-{:05}-of-{:05}.gguf", index + 1, count); }
-
-/// Judged by its spelling alone, since the files of the hub's cache are links that lead out of the folder.
-bool stays_in_folder(std::string_view name) {
-  if (name.empty() || name.find_first_of(std::string_view("\\:\0", 3)) != std::string_view::npos) return false;
-  const std::filesystem::path path(name);
-  for (const auto& part : path) {
-    if (part == "..") return false;
-  }
-  return !path.has_root_path();
-}
 
 }  // namespace
 
@@ -36,8 +25,8 @@ struct ModelFiles::Contents {
   std::unordered_map<std::string, size_t> positions;
 
   void add(TensorFile file) {
-    if (tensors.size() + file.tensors.size() > TensorFile::max_tensors) {
-      bad_input("{} has more than the limit of {} tensors", path.string(), TensorFile::max_tensors);
+    if (tensors.size() + file.tensors.size() > limit::tensors) {
+      bad_input("{} has more than the limit of {} tensors", path.string(), limit::tensors);
     }
     mappings.push_back(std::move(file.mapping));
     for (StoredTensor& tensor : file.tensors) {
@@ -58,7 +47,7 @@ struct ModelFiles::Contents {
     TensorFile given = read_gguf(path);
     const Metadata count = given.metadata["split.count"];
     if (count.integer_or(1) <= 1) return open_single(std::move(given));
-    const int64_t shards = count.integer_in(2, max_shards);
+    const int64_t shards = count.integer_in(2, limit::shards);
     open_gguf_shards(given.metadata["split.no"].integer_in(0, shards - 1), shards);
   }
 
@@ -93,7 +82,7 @@ struct ModelFiles::Contents {
     metadata = read_json(path / "config.json");
     generation_config = read_optional_json(path / "generation_config.json");
     if (os::is_present(path / "model.safetensors")) return add(read_safetensors(path / "model.safetensors"));
-    if (const Metadata index = read_optional_json(path / "model.safetensors.index.json")) {
+    if (const Metadata index = read_optional_json(path / "model.safetensors.index.json", limit::large_json_bytes)) {
       open_indexed_shards(index["weight_map"]);
     }
   }
@@ -104,10 +93,20 @@ struct ModelFiles::Contents {
     for (size_t index = 0; index < weight_map.size(); ++index) {
       const Metadata name = weight_map.at(index);
       if (!names.insert(name.string()).second) continue;
+      if (name.string().size() > limit::name_bytes) {
+        name.refuse(engine::format("is longer than the limit of {} bytes", limit::name_bytes));
+      }
       if (!stays_in_folder(name.string())) name.refuse("names a file outside the model's folder");
-      if (names.size() > max_shards) weight_map.refuse(engine::format("names more than {} shards", max_shards));
+      if (names.size() > limit::shards) {
+        weight_map.refuse(engine::format("names more than the limit of {} shards", limit::shards));
+      }
     }
-    for (const std::string_view name : names) add(read_safetensors(path / name));
+    for (const std::string_view name : names) {
+      TensorFile shard = read_safetensors(path / name);
+      // Or one large file could be parsed again under thousands of spellings.
+      if (shard.tensors.empty()) bad_input("{} is named as a shard, but holds no tensors", shard.name);
+      add(std::move(shard));
+    }
     for (size_t index = 0; index < weight_map.size(); ++index) {
       if (!positions.contains(std::string(weight_map.key_at(index)))) weight_map.at(index).refuse("is in no shard");
     }

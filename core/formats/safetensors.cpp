@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/formats/json.hpp"
 #include "core/formats/tensor_file.hpp"
@@ -36,16 +37,13 @@ constexpr auto element_types = std::to_array<ElementType>({
     {"f64", 8},
 });
 
-std::string lower_case(std::string_view text) {
-  std::string lower;
-  for (const char letter : text)
-    lower += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return lower;
-}
-
 StoredTensor read_entry(const TensorFile& file, std::string_view name, const Metadata& entry, uint64_t data_start) {
-  StoredTensor tensor{std::string(name), lower_case(entry["dtype"].string()), entry["shape"].integers()};
-  if (tensor.shape.size() > TensorFile::max_rank) entry["shape"].refuse("has too many axes");
+  const std::string_view dtype = entry["dtype"].string();
+  if (std::max(name.size(), dtype.size()) > limit::name_bytes) {
+    entry.refuse(format("has a name or type longer than the limit of {} bytes", limit::name_bytes));
+  }
+  limit::require_at_most(entry["shape"], limit::axes, "axes");
+  StoredTensor tensor{std::string(name), ascii::lower_case(dtype), entry["shape"].integers()};
   constexpr int64_t highest = std::numeric_limits<int64_t>::max();
   const int64_t begin = entry["data_offsets"].at(0).integer_in(0, highest);
   const uint64_t size = entry["data_offsets"].at(1).integer_in(begin, highest) - begin;
@@ -56,7 +54,10 @@ StoredTensor read_entry(const TensorFile& file, std::string_view name, const Met
   const uint64_t needed = stored_size(file, tensor, {.bytes = known ? type->bytes : 0});
   if (known && needed != size) entry.refuse(format("has {} bytes, but its shape needs {}", size, needed));
   locate(file, tensor, data_start, begin, size);
-  if (!known) tensor.bytes = {};
+  if (!known) {
+    tensor.encoding.insert(0, "safetensors_type_");  // so that it cannot pass for one of GGUF's encodings
+    tensor.bytes = {};
+  }
   return tensor;
 }
 
@@ -76,15 +77,13 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
   }
 
   const Metadata header = parse_json(text.substr(header_start, header_size), file.name);
-  if (header.size() > TensorFile::max_tensors) {
-    header.refuse(format("has more than the limit of {} tensors", TensorFile::max_tensors));
-  }
   file.metadata = header["__metadata__"];
   for (size_t index = 0; index < header.size(); ++index) {
     const std::string_view name = header.key_at(index);
     if (name == "__metadata__") continue;
     file.tensors.push_back(read_entry(file, name, header.at(index), header_start + header_size));
   }
+  refuse_overlaps(file);
   return file;
 }
 

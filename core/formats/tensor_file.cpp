@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/error.hpp"
+#include "core/formats/stored_file.hpp"
 
 namespace engine {
 
@@ -10,12 +11,7 @@ TensorFile map_tensor_file(const std::filesystem::path& path) {
   TensorFile file{.name = path.string(), .mapping = std::make_shared<os::MappedFile>(path)};
   const std::string_view text = file.mapping->text();
   if (text.empty()) bad_input("{} is empty; download it again", file.name);
-  if (text.starts_with("version https://git-lfs")) {
-    bad_input("{} is a Git LFS pointer and not the file itself; run `git lfs pull`", file.name);
-  }
-  if (text.starts_with("<!DOCTYPE") || text.starts_with("<!doctype") || text.starts_with("<html")) {
-    bad_input("{} is a web page and not a model; download the file that the page links to", file.name);
-  }
+  refuse_failed_download(text, file.name);
   return file;
 }
 
@@ -45,6 +41,19 @@ void locate(const TensorFile& file, StoredTensor& tensor, uint64_t data_start, u
               all.size());
   }
   tensor.bytes = data.subspan(offset, size);
+}
+
+void refuse_overlaps(const TensorFile& file) {
+  std::vector<const StoredTensor*> sorted;
+  for (const StoredTensor& tensor : file.tensors) {
+    if (!tensor.bytes.empty()) sorted.push_back(&tensor);
+  }
+  std::ranges::stable_sort(sorted, {}, [](const StoredTensor* tensor) { return tensor->bytes.data(); });
+  const auto pair = std::ranges::adjacent_find(sorted, [](const StoredTensor* first, const StoredTensor* second) {
+    return second->bytes.data() < first->bytes.data() + first->bytes.size();
+  });
+  if (pair != sorted.end())
+    bad_input("{} is malformed: tensors {} and {} overlap", file.name, pair[0]->name, pair[1]->name);
 }
 
 }  // namespace engine

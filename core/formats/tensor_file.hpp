@@ -11,9 +11,6 @@ namespace engine {
 
 /// One GGUF or safetensors file, parsed.
 struct TensorFile {
-  static constexpr size_t max_tensors = size_t{1} << 20;
-  static constexpr size_t max_rank = 8;
-
   std::string name;
   std::shared_ptr<const os::MappedFile> mapping;
   Metadata metadata;
@@ -29,7 +26,7 @@ struct BlockLayout {
   uint32_t bytes = 0;
 };
 
-/// Maps the file, and explains the usual ways in which a download leaves something else in a model's place.
+/// Throws bad_input if the file is empty, or a download has left something else in its place.
 TensorFile map_tensor_file(const std::filesystem::path& path);
 
 /// The number of bytes that the tensor's shape calls for. Throws bad_input if the shape is impossible.
@@ -37,5 +34,8 @@ uint64_t stored_size(const TensorFile& file, const StoredTensor& tensor, BlockLa
 
 /// Points the tensor at `size` bytes from `offset` of the data that starts at `data_start`, if the file has them.
 void locate(const TensorFile& file, StoredTensor& tensor, uint64_t data_start, uint64_t offset, uint64_t size);
+
+/// Tensors that shared their bytes would let a small file ask for any amount of memory.
+void refuse_overlaps(const TensorFile& file);
 
 }  // namespace engine

@@ -157,8 +157,9 @@ Source Checkpoint::take(const TensorName& name, const Shape& shape) {
 }
 
 void Checkpoint::skip_gguf_layer(uint32_t layer) {
+  const std::string prefix = format("blk.{}.", layer);
   for (const StoredTensor& tensor : files_.tensors()) {
-    if (tensor.name.starts_with(format("blk.{}.", layer))) used_.insert(&tensor);
+    if (tensor.name.starts_with(prefix)) used_.insert(&tensor);
   }
 }
 

@@ -1,10 +1,12 @@
 #include "core/models/configuration.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <utility>
 
 #include "core/base/error.hpp"
+#include "core/formats/limits.hpp"
 #include "core/models/pooling.hpp"
 
 namespace engine::models {
@@ -12,12 +14,13 @@ namespace {
 
 // Far above any real model, and low enough that no product of sizes overflows.
 constexpr uint32_t max_layers = 1U << 10;
+constexpr uint32_t max_draft_layers = 1U << 4;
 constexpr uint32_t max_heads = 1U << 12;
 constexpr uint32_t max_head_size = 1U << 12;
 constexpr uint32_t max_experts = 1U << 12;
 constexpr uint32_t max_taps = 1U << 6;
 constexpr uint32_t max_width = 1U << 20;
-constexpr uint32_t max_vocabulary = 1U << 24;
+constexpr uint32_t max_vocabulary = limit::tokens;
 constexpr uint32_t max_context = 1U << 30;
 
 /// A fallback of 0 makes the value required.
@@ -92,13 +95,23 @@ uint32_t read_window(const Settings& settings, uint32_t layer, const Configurati
   return slides ? count_of(settings.find({"attention.sliding_window"}, {"sliding_window"}), max_context) : 0;
 }
 
+/// The keys may be padded with zeros.
+uint32_t layer_named_by(const Metadata& object, size_t index) {
+  constexpr size_t max_digits = 8;
+  const std::string_view key = object.key_at(index).substr(0, max_digits);
+  uint32_t layer = 0;
+  const size_t digits = std::from_chars(key.data(), key.data() + key.size(), layer).ptr - key.data();
+  if (digits == 0 || digits != object.key_at(index).size()) object.at(index).refuse("is not the number of a layer");
+  return layer;
+}
+
 /// A layer's setting in config.json. Gemma 4 lists the exceptions, or has a second key for its layers of full
 /// attention.
 Metadata of_json_layer(const Settings& settings, std::string_view key, uint32_t layer, const Metadata& global) {
   const Metadata exceptions = settings.json("per_layer_config");
+  limit::require_at_most(exceptions, max_layers, "layers");
   for (size_t index = 0; index < exceptions.size(); ++index) {
-    const std::string_view number = exceptions.key_at(index);
-    if (number == format("{:0{}}", layer, number.size()) && exceptions.at(index)[key]) return exceptions.at(index)[key];
+    if (layer_named_by(exceptions, index) == layer && exceptions.at(index)[key]) return exceptions.at(index)[key];
   }
   return global && !exceptions ? global : settings.json(key);
 }
@@ -213,7 +226,7 @@ Configuration read_configuration(const Settings& settings) {
   config.vocabulary = read_vocabulary(settings);
   config.context = size_of(settings.find({"context_length"}, {"max_position_embeddings", "n_positions"}), max_context);
   config.layers = size_of(settings.find({"block_count"}, {"num_hidden_layers", "n_layer"}), max_layers);
-  config.draft_layers = count_of(settings.gguf("nextn_predict_layers"), config.layers - 1);
+  config.draft_layers = count_of(settings.gguf("nextn_predict_layers"), std::min(config.layers - 1, max_draft_layers));
   config.layers -= config.draft_layers;
   config.width = size_of(settings.find({"embedding_length"}, {"hidden_size", "n_embd"}), max_width);
   config.heads = size_of(settings.find({"attention.head_count"}, {"num_attention_heads", "n_head"}), max_heads);

@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "core/formats/json.hpp"
+#include "core/formats/stored_file.hpp"
 
 namespace engine::models {
 namespace {
@@ -17,6 +18,7 @@ constexpr Mode modes[] = {{kit::Pooling::mean, 1, "mean", "pooling_mode_mean_tok
                           {kit::Pooling::first, 2, "cls", "pooling_mode_cls_token"},
                           {kit::Pooling::last, 3, "lasttoken", "pooling_mode_lasttoken"}};
 constexpr int64_t gguf_ranking = 4;
+constexpr size_t max_modules = 16;
 
 /// A decoder's prompt comes in chunks, so only its last row is at hand.
 kit::Pooling accept(const Mode* mode, const Metadata& where, bool encoder) {
@@ -53,11 +55,13 @@ std::optional<kit::Pooling> read_pooling(const Settings& settings) {
   }
   const std::filesystem::path& folder = settings.files().path();
   std::optional<kit::Pooling> pooling;
-  for (const Metadata& module : read_optional_json(folder / "modules.json").items()) {
+  const Metadata modules = read_optional_json(folder / "modules.json");
+  limit::require_at_most(modules, max_modules, "modules");
+  for (const Metadata& module : modules.items()) {
     const std::string_view type = module["type"].string();
     if (type.ends_with(".Pooling")) {
-      const std::filesystem::path place = module["path"].string();
-      if (place != place.filename() || place == "..") module["path"].refuse("must be a folder of the model");
+      const std::string_view place = module["path"].string();
+      if (!stays_in_folder(place)) module["path"].refuse("must be a folder of the model");
       const Metadata config = read_json(folder / place / "config.json");
       pooling = accept(mode_of(config), config, encoder);
     } else if (!type.ends_with(".Transformer") && !type.ends_with(".Normalize")) {

@@ -6,6 +6,8 @@
 namespace engine::models {
 namespace {
 
+constexpr size_t max_settings = 1024;  // each layer looks through them several times
+
 bool has_key(const Metadata& object, std::string_view key) {
   for (size_t index = 0; index < object.size(); ++index) {
     if (object.key_at(index) == key) return true;
@@ -19,7 +21,9 @@ Settings::Settings(const ModelFiles& files, const Architecture& architecture)
     : files_(files),
       architecture_(architecture),
       given_(!is_gguf() && files.metadata()["text_config"] ? files.metadata()["text_config"] : files.metadata()),
-      defaults_(parse_json(is_gguf() ? architecture.gguf_defaults : architecture.json_defaults, "the defaults")) {}
+      defaults_(parse_json(is_gguf() ? architecture.gguf_defaults : architecture.json_defaults, "the defaults")) {
+  if (!is_gguf()) limit::require_at_most(given_, max_settings, "settings");
+}
 
 Metadata Settings::find(Keys gguf_keys, Keys json_keys) const {
   const Keys& keys = is_gguf() ? gguf_keys : json_keys;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <fstream>
 
@@ -51,6 +52,9 @@ void ScratchFolder::write(std::string_view name, std::string_view contents) cons
   const bool filled = contents.ends_with("...");
   if (filled) contents.remove_suffix(3);
   std::ofstream stream(file, std::ios::binary);
+  if (const uint64_t size = contents.size(); filled && contents.starts_with("{\"")) {
+    stream.write(reinterpret_cast<const char*>(&size), sizeof size);
+  }
   if (!(stream << contents << (filled ? filling : std::string_view()) << std::flush))
     fail("cannot write {}", file.native());
 }

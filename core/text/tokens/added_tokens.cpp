@@ -6,11 +6,10 @@
 
 #include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
+#include "core/text/tokens/vocabulary.hpp"
 
 namespace engine {
 namespace {
-
-constexpr size_t max_token_bytes = 1024;  // it bounds the work at each position of a text
 
 bool is_space(int32_t code) {
   const auto category = utf8proc_category(code);
@@ -61,8 +60,9 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tok
     return a.text != b.text ? a.text < b.text : a.token < b.token;
   });
   for (const AddedToken& each : tokens_) {
-    if (each.text.size() > max_token_bytes) {
-      bad_input("the tokenizer's added token {} is longer than the limit of {} bytes", each.token, max_token_bytes);
+    if (each.text.size() > Vocabulary::max_token_bytes) {
+      bad_input("once normalized, the tokenizer's token {} is longer than the limit of {} bytes", each.token,
+                Vocabulary::max_token_bytes);
     }
     first_bytes_.set(static_cast<uint8_t>(each.text[0]));
     has_special_ |= each.special;

@@ -58,7 +58,7 @@ void Bpe::add_merges(const Metadata& merges, size_t first, size_t count) {
     __builtin_prefetch(&merges_[home_slot(tokens[3 * index], tokens[3 * index + 1])]);
   }
   for (size_t index = 0; index < count; ++index) {
-    // A float holds every rank exactly, since a file has at most 2^24 values.
+    // A float holds every rank exactly, since a file has fewer than 2^24 values.
     const Merge merge{tokens[3 * index], tokens[3 * index + 1], tokens[3 * index + 2],
                       static_cast<float>(first + index)};
     if (merge.left == no_token || merge.right == no_token || merge.result == no_token) {

@@ -1,4 +1,4 @@
-// A Hugging Face folder spreads its tokenizer over tokenizer.json and up to five other files.
+// A Hugging Face folder spreads its tokenizer over tokenizer.json and several other files.
 
 #include <algorithm>
 #include <charconv>
@@ -6,19 +6,22 @@
 #include "core/base/error.hpp"
 #include "core/formats/json.hpp"
 #include "core/formats/model_files.hpp"
-#include "core/os/mapped_file.hpp"
+#include "core/formats/stored_file.hpp"
 #include "core/text/tokens/json_stages.hpp"
 #include "core/text/tokens/word_piece.hpp"
 
 namespace engine {
 namespace {
 
+constexpr size_t max_added_tokens = size_t{1} << 18;  // models of speech add 65,536 or more
+constexpr size_t max_templates = 16;
+
 class FolderReader {
  public:
   FolderReader(const ModelFiles& files, TokenizerParts& parts)
       : files_(files),
         parts_(parts),
-        tokenizer_(read_json(files.path() / "tokenizer.json")),
+        tokenizer_(read_json(files.path() / "tokenizer.json", limit::large_json_bytes)),
         settings_(read_optional_json(files.path() / "tokenizer_config.json")),
         roles_(read_optional_json(files.path() / "special_tokens_map.json")) {}
 
@@ -86,14 +89,18 @@ class FolderReader {
     const auto read_entry = [this](Token token, const Metadata& entry) {
       define_added(token, entry["content"].string(), entry, entry["special"].boolean_or(false));
     };
+    limit::require_at_most(tokenizer_["added_tokens"], max_added_tokens, "tokens");
     for (const Metadata& entry : tokenizer_["added_tokens"].items()) read_entry(read_id(entry["id"]), entry);
 
     const Metadata by_id = settings_["added_tokens_decoder"];
+    limit::require_at_most(by_id, max_added_tokens, "tokens");
     for (size_t index = 0; index < by_id.size(); ++index) {
       const std::string_view key = by_id.key_at(index);
       Token token = no_token;
-      std::from_chars(key.data(), key.data() + key.size(), token);
-      if (token < 0 || token >= Vocabulary::max_size) by_id.at(index).refuse("is not the id of a token");
+      const bool is_number = std::from_chars(key.data(), key.data() + key.size(), token).ptr == key.data() + key.size();
+      if (!is_number || token < 0 || token >= Vocabulary::max_size) {
+        by_id.at(index).refuse(format("is not the id of a token, which is from 0 to {}", Vocabulary::max_size - 1));
+      }
       read_entry(token, by_id.at(index));
     }
 
@@ -181,16 +188,17 @@ class FolderReader {
       if (value) parts_.chat_templates["default"] = value.string();
       return;
     }
+    limit::require_at_most(value, max_templates, "templates");
     for (const Metadata& entry : value.items()) {
       parts_.chat_templates[std::string(entry["name"].string())] = entry["template"].string();
     }
   }
 
   void read_template_file(const std::string& name, const std::filesystem::path& path) {
-    const os::MappedFile file(path);
-    std::string_view source = file.text();
-    if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
-    parts_.chat_templates[name] = source;
+    parts_.chat_templates[name] = TextFile(path, limit::text_bytes).text();
+    if (parts_.chat_templates.size() > max_templates) {
+      bad_input("{} has more than the limit of {} templates", files_.path().string(), max_templates);
+    }
   }
 
   /// Later sources win.

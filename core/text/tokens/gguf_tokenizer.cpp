@@ -96,7 +96,8 @@ std::string word_piece_spelling(std::string_view stored, TokenKind kind) {
 
 void read_vocabulary(const Metadata& metadata, Spelling spelling, TokenizerParts& parts) {
   const Metadata list = metadata["tokenizer.ggml.tokens"];
-  if (list.size() > Vocabulary::max_size) list.refuse(format("has more than {} tokens", Vocabulary::max_size));
+  if (list.size() == 0) list.refuse("is missing or empty");
+  limit::require_at_most(list, Vocabulary::max_size, "tokens");
   std::vector<std::string_view> spellings = list.strings();
   std::vector<TokenKind> kinds = read_kinds(metadata["tokenizer.ggml.token_type"], spellings.size());
   std::vector<std::string> respelled(spelling == Spelling::word_piece ? spellings.size() : 0);

@@ -12,6 +12,7 @@ namespace {
 constexpr size_t max_steps = 32;
 constexpr size_t max_inserted_bytes = 16;
 constexpr size_t max_surrounding_tokens = 64;
+constexpr size_t max_pattern_bytes = 16384;
 
 void collect_steps(const Metadata& stage, std::string_view list, std::vector<Metadata>& steps) {
   if (!stage) return;
@@ -19,6 +20,7 @@ void collect_steps(const Metadata& stage, std::string_view list, std::vector<Met
     if (steps.size() == max_steps) stage.refuse(format("is past the limit of {} steps", max_steps));
     return steps.push_back(stage);
   }
+  limit::require_at_most(stage[list], max_steps, "steps");
   for (const Metadata& step : stage[list].items()) collect_steps(step, list, steps);
 }
 
@@ -41,13 +43,14 @@ Value choose(const Metadata& name, std::initializer_list<std::pair<std::string_v
   refuse_name(name);
 }
 
-Pattern read_pattern(const Metadata& pattern) {
-  return pattern["Regex"] ? Pattern::regular(pattern["Regex"].string()) : Pattern::literal(pattern["String"].string());
+std::string read_text(const Metadata& text, size_t max_bytes) {
+  if (text.string().size() > max_bytes) text.refuse(format("is longer than the limit of {} bytes", max_bytes));
+  return std::string(text.string());
 }
 
-std::string read_insertion(const Metadata& text) {
-  if (text.string().size() > max_inserted_bytes) text.refuse(format("is longer than {} bytes", max_inserted_bytes));
-  return std::string(text.string());
+Pattern read_pattern(const Metadata& pattern) {
+  if (pattern["Regex"]) return Pattern::regular(read_text(pattern["Regex"], max_pattern_bytes));
+  return Pattern::literal(read_text(pattern["String"], max_pattern_bytes));
 }
 
 Delimiter read_delimiter(const Metadata& behavior) {
@@ -76,12 +79,20 @@ Token read_token(const Metadata& id, const TokenizerParts& parts) {
   return static_cast<Token>(id.integer_in(0, std::ssize(parts.vocabulary) - 1));
 }
 
-std::vector<Token> read_special(const Metadata& step, const Metadata& piece, const TokenizerParts& parts) {
-  std::vector<Token> tokens;
-  for (const Metadata& id : step["special_tokens"][piece["SpecialToken"]["id"].string()]["ids"].items()) {
+std::vector<Metadata> surrounding(const Metadata& list) {
+  limit::require_at_most(list, max_surrounding_tokens, "tokens");
+  return list.items();
+}
+
+/// Appends the tokens that a piece of a template stands for.
+void read_special(const Metadata& step, const Metadata& piece, const TokenizerParts& parts,
+                  std::vector<Token>& tokens) {
+  for (const Metadata& id : surrounding(step["special_tokens"][piece["SpecialToken"]["id"].string()]["ids"])) {
     tokens.push_back(read_token(id, parts));
   }
-  return tokens;
+  if (tokens.size() > max_surrounding_tokens) {
+    step.refuse(format("adds more than the limit of {} tokens", max_surrounding_tokens));
+  }
 }
 
 /// Nothing unless A comes before B, and the type is 0 through A and then goes to 1 at most once, by B.
@@ -89,7 +100,7 @@ std::optional<PairFrame> read_pair_template(const Metadata& step, const Tokenize
   PairFrame frame;
   const std::array places{&frame.before, &frame.between, &frame.after};
   size_t texts = 0;
-  for (const Metadata& piece : step["pair"].items()) {
+  for (const Metadata& piece : surrounding(step["pair"])) {
     const Metadata text = piece["Sequence"];
     const int64_t type = (text ? text : piece["SpecialToken"])["type_id"].integer_or(0);
     if (type == 1 && texts == 1 && !frame.second_begin) frame.second_begin = frame.between.size();
@@ -98,8 +109,7 @@ std::optional<PairFrame> read_pair_template(const Metadata& step, const Tokenize
       if (texts == 2 || text["id"].string() != (texts++ == 0 ? "A" : "B")) return std::nullopt;
       continue;
     }
-    for (const Token token : read_special(step, piece, parts)) places[texts]->push_back(token);
-    if (places[texts]->size() > max_surrounding_tokens) step.refuse("adds too many tokens");
+    read_special(step, piece, parts, *places[texts]);
   }
   return texts == 2 ? std::optional(frame) : std::nullopt;
 }
@@ -107,13 +117,12 @@ std::optional<PairFrame> read_pair_template(const Metadata& step, const Tokenize
 void read_template(const Metadata& step, TokenizerParts& parts) {
   std::vector<Token> before;
   int texts = 0;
-  for (const Metadata& piece : step["single"].items()) {
+  for (const Metadata& piece : surrounding(step["single"])) {
     if (piece["Sequence"]) {
       ++texts;
       continue;
     }
-    for (const Token token : read_special(step, piece, parts)) (texts == 0 ? before : parts.suffix).push_back(token);
-    if (before.size() + parts.suffix.size() > max_surrounding_tokens) step.refuse("adds too many tokens");
+    read_special(step, piece, parts, texts == 0 ? before : parts.suffix);
   }
   if (texts != 1) step["single"].refuse("must hold the text once");
   parts.prefix.insert(parts.prefix.begin(), before.begin(), before.end());
@@ -126,7 +135,7 @@ void read_normalizer(const Metadata& stage, TokenizerParts& parts) {
   for (const Metadata& step : steps_of(stage, "normalizers")) {
     const std::string_view type = step["type"].string();
     if (type == "Prepend") {
-      const std::string prefix = read_insertion(step["prepend"]);
+      const std::string prefix = read_text(step["prepend"], max_inserted_bytes);
       parts.adds_leading_space |= prefix == space_mark || prefix == " ";
       parts.normalizer.add_prefix(prefix);
     } else if (type == "BertNormalizer") {
@@ -134,7 +143,7 @@ void read_normalizer(const Metadata& stage, TokenizerParts& parts) {
       parts.normalizer.add_bert_rules({step["clean_text"].boolean(), step["handle_chinese_chars"].boolean(),
                                        step["strip_accents"].boolean_or(lowers_case), lowers_case});
     } else if (type == "Replace") {
-      parts.normalizer.add_replacement(read_pattern(step["pattern"]), read_insertion(step["content"]));
+      parts.normalizer.add_replacement(read_pattern(step["pattern"]), read_text(step["content"], max_inserted_bytes));
     } else {
       using enum UnicodeForm;
       parts.normalizer.add_unicode_form(

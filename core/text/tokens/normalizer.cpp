@@ -130,41 +130,44 @@ std::string strip_and_lower(std::string_view text, const BertRules& rules) {
 }  // namespace
 
 void Normalizer::add_unicode_form(UnicodeForm form) {
-  steps_.emplace_back([form](std::string_view text) { return to_unicode_form(text, form); });
+  steps_.emplace_back([form](std::string_view text, size_t) { return to_unicode_form(text, form); });
 }
 
 void Normalizer::add_prefix(std::string prefix) {
-  steps_.emplace_back([prefix = std::move(prefix)](std::string_view text) {
+  steps_.emplace_back([prefix = std::move(prefix)](std::string_view text, size_t) {
     return text.empty() ? std::string() : std::string(prefix).append(text);
   });
 }
 
 void Normalizer::add_replacement(Pattern pattern, std::string replacement) {
-  steps_.emplace_back([pattern = std::move(pattern), replacement = std::move(replacement)](std::string_view text) {
-    std::string result;
-    size_t copied = 0;
-    pattern.for_each_match(text, [&](TextSpan match) {
-      result.append(text, copied, match.begin - copied).append(replacement);
-      copied = match.end;
-    });
-    result.append(text, copied);
-    return result;
-  });
+  steps_.emplace_back(
+      [pattern = std::move(pattern), replacement = std::move(replacement)](std::string_view text, size_t most) {
+        std::string result;
+        size_t copied = 0;
+        pattern.for_each_match(text, [&](TextSpan match) {
+          if (result.size() > most) return;
+          result.append(text, copied, match.begin - copied).append(replacement);
+          copied = match.end;
+        });
+        result.append(text, copied);
+        return result;
+      });
 }
 
 void Normalizer::add_bert_rules(const BertRules& rules) {
-  steps_.emplace_back([rules](std::string_view text) { return clean_and_space(text, rules); });
+  steps_.emplace_back([rules](std::string_view text, size_t) { return clean_and_space(text, rules); });
   if (rules.strips_accents) add_unicode_form(UnicodeForm::nfd);
-  steps_.emplace_back([rules](std::string_view text) { return strip_and_lower(text, rules); });
+  steps_.emplace_back([rules](std::string_view text, size_t) { return strip_and_lower(text, rules); });
 }
 
 std::string Normalizer::apply(std::string_view text) const {
   constexpr size_t max_growth = 32;  // NFKC can reach 11; a chain of replacements has no bound of its own
   std::string result(text);
+  const size_t most = max_growth * (text.size() + 1);
   for (const auto& step : steps_) {
-    result = step(result);
-    if (result.size() > max_growth * (text.size() + 1)) {
-      bad_input("the tokenizer's normalizer makes the text more than {} times as long", max_growth);
+    result = step(result, most);
+    if (result.size() > most) {
+      bad_input("the tokenizer's normalizer lengthens the text past the limit of {} times", max_growth);
     }
   }
   return result;

@@ -28,10 +28,12 @@ class Normalizer {
   void add_bert_rules(const BertRules& rules);
 
   bool empty() const { return steps_.empty(); }
+  /// Throws bad_input if the text grows beyond all reason.
   std::string apply(std::string_view text) const;
 
  private:
-  std::vector<std::function<std::string(std::string_view)>> steps_;
+  /// A step may give up once its result is longer than `most`.
+  std::vector<std::function<std::string(std::string_view text, size_t most)>> steps_;
 };
 
 }  // namespace engine

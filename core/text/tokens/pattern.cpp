@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -11,6 +12,21 @@
 
 namespace engine {
 namespace {
+
+// A pattern may take this many steps of backtracking at each position, and as many again for each byte of the text
+// wherever it needs them. Real ones take a few for each character of a word.
+constexpr uint32_t steps_per_byte = 1024;
+constexpr uint32_t max_heap_kib = 64 << 10;
+
+using Context = std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)>;
+
+Context make_context() {
+  Context context(pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  if (!context) throw std::bad_alloc();
+  pcre2_set_match_limit(context.get(), steps_per_byte);
+  pcre2_set_heap_limit(context.get(), max_heap_kib);
+  return context;
+}
 
 std::string explain(int error) {
   std::array<PCRE2_UCHAR, 256> message{};
@@ -22,6 +38,7 @@ std::string explain(int error) {
 bool differs_between_dialects(std::string_view text, bool in_class) {
   if (text.starts_with("\\h") || text.starts_with("\\H")) return true;
   if (in_class) return text.starts_with('[') || text.starts_with("&&") || text.starts_with("\\S");
+  if (text.starts_with("(*") || text.starts_with("\\G")) return true;
   return text[0] >= '0' && text[0] <= '9' && text.substr(1).starts_with("}+");
 }
 
@@ -54,15 +71,46 @@ std::string translate(std::string_view expression) {
 struct Pattern::Compiled {
   std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code{nullptr, pcre2_code_free};
   decltype(&pcre2_match) match = pcre2_match;
+  Context usual = make_context();
 
   Compiled(std::string_view source, uint32_t options) {
     int error = 0;
     PCRE2_SIZE offset = 0;
-    code.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(), options | PCRE2_UTF, &error,
-                             &offset, nullptr));
+    code.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                             options | PCRE2_UTF | PCRE2_USE_OFFSET_LIMIT, &error, &offset, nullptr));
     if (!code) bad_input("the tokenizer's pattern {} is not valid: {}", source, explain(error));
     // Some systems forbid executable memory. The interpreter finds the same matches, only more slowly.
     if (pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE) == 0) match = pcre2_jit_match;
+  }
+
+  int search(std::string_view text, size_t from, pcre2_match_data* data, pcre2_match_context* context) const {
+    return match(code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from, PCRE2_NO_UTF_CHECK, data,
+                 context);
+  }
+
+  /// PCRE2 counts steps for each starting position and does not tell how many it took. So this tries one position at
+  /// a time with ever more steps, and pays for all that it allowed out of `spare_steps`.
+  int search_with_care(std::string_view text, size_t from, pcre2_match_data* data, uint64_t& spare_steps) const {
+    const Context context = make_context();
+    uint64_t steps = steps_per_byte;
+    while (from < text.size()) {
+      pcre2_set_offset_limit(context.get(), from);
+      pcre2_set_match_limit(context.get(), static_cast<uint32_t>(steps));
+      const int result = search(text, from, data, context.get());
+      if (result == PCRE2_ERROR_NOMATCH) {
+        from += utf8::first(text.substr(from)).size;
+        steps = steps_per_byte;
+        continue;
+      }
+      if (result != PCRE2_ERROR_MATCHLIMIT) return result;
+      steps *= 2;
+      if (steps > std::min<uint64_t>(spare_steps, UINT32_MAX)) {
+        bad_input("the tokenizer's pattern backtracks past the limit of {} steps for each byte of text",
+                  steps_per_byte);
+      }
+      spare_steps -= steps;
+    }
+    return PCRE2_ERROR_NOMATCH;
   }
 };
 
@@ -78,9 +126,10 @@ void Pattern::for_each_match(std::string_view text, const std::function<void(Tex
                                                                                  pcre2_match_data_free);
   if (!data) throw std::bad_alloc();
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data.get());
+  uint64_t spare_steps = uint64_t{steps_per_byte} * text.size();
   for (size_t position = 0; position < text.size();) {
-    const int result = compiled_->match(compiled_->code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                                        position, PCRE2_NO_UTF_CHECK, data.get(), nullptr);
+    int result = compiled_->search(text, position, data.get(), compiled_->usual.get());
+    if (result == PCRE2_ERROR_MATCHLIMIT) result = compiled_->search_with_care(text, position, data.get(), spare_steps);
     if (result == PCRE2_ERROR_NOMATCH || (result >= 0 && bounds[0] >= text.size())) return;
     if (result < 0) bad_input("the tokenizer's pattern cannot split this text: {}", explain(result));
     if (bounds[0] < bounds[1]) {

@@ -15,7 +15,8 @@ class Pattern {
   static Pattern regular(std::string_view expression);
   static Pattern literal(std::string_view text);
 
-  /// Visits each match that is not empty, from left to right. The text must be valid UTF-8.
+  /// Visits each match that is not empty, from left to right. The text must be valid UTF-8. Throws bad_input if
+  /// the pattern backtracks far more than the text is long.
   void for_each_match(std::string_view text, const std::function<void(TextSpan)>& visit) const;
 
  private:

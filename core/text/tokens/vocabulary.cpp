@@ -5,7 +5,7 @@
 #include <bit>
 #include <charconv>
 
-#include "core/base/format.hpp"
+#include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
 
 namespace engine {
@@ -70,6 +70,9 @@ Vocabulary::Vocabulary(std::span<const std::string_view> spellings, std::vector<
     : style_(spelling), kinds_(std::move(kinds)), slots_(std::bit_ceil(2 * spellings.size() + 1)) {
   for (Token token = 0; token < std::ssize(spellings); ++token) {
     const std::string_view text = spellings[token];
+    if (text.size() > max_token_bytes) {
+      bad_input("the tokenizer's token {} is longer than the limit of {} bytes", token, max_token_bytes);
+    }
     spellings_.text += text;
     spellings_.end_string();
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/formats/limits.hpp"
 #include "core/text/tokenizer.hpp"
 
 namespace engine {
@@ -35,9 +36,12 @@ enum class Spelling : uint8_t {
 /// The tokens by id and by spelling.
 class Vocabulary {
  public:
-  static constexpr int64_t max_size = int64_t{1} << 22;
+  static constexpr int64_t max_size = limit::tokens;
+  /// It bounds the work at each position of a text.
+  static constexpr size_t max_token_bytes = 1024;
 
   Vocabulary() = default;
+  /// Throws bad_input if a spelling is too long.
   Vocabulary(std::span<const std::string_view> spellings, std::vector<TokenKind> kinds, Spelling spelling);
 
   size_t size() const { return kinds_.size(); }

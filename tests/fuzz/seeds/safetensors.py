@@ -9,8 +9,7 @@ COMPANIONS = ("generation_config.json", "modules.json", "1_Pooling/config.json")
 
 
 def tensor_file(tensors):
-    header = compact(tensors)
-    return struct.pack("<Q", len(header)) + header + WEIGHTS
+    return compact(tensors) + WEIGHTS
 
 
 for path in FIXTURES.glob("models/*/model.safetensors"):

@@ -2,8 +2,22 @@
 
 from model_seeds import FIXTURES, compact, load, write_json_dictionary, write_seed
 
+
+def shortened(tokenizer):
+    """Mutations fall evenly, and would otherwise nearly all fall in the vocabulary."""
+    model = tokenizer["model"]
+    if "merges" in model and not model.get("byte_fallback"):
+        del model["merges"][12:]
+        pairs = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
+        kept = {token for pair in pairs for token in (*pair, "".join(pair))}
+        model["vocab"] = {token: id for token, id in model["vocab"].items() if token in kept or id % 32 < 3}
+    elif "merges" in model:
+        del model["merges"][12:]
+    return tokenizer
+
+
 for path in FIXTURES.glob("tokenizers/*/tokenizer.json"):
-    write_seed(path.parent.name, b"{}", {path.name: compact(load(path))})
+    write_seed(path.parent.name, b"{}", {path.name: compact(shortened(load(path)))})
 
 tokenizer = load(FIXTURES / "models/llama/tokenizer.json")
 special = tokenizer["added_tokens"][0]

@@ -1,0 +1,42 @@
+#include "core/formats/stored_file.hpp"
+
+#include <algorithm>
+
+#include "core/base/error.hpp"
+#include "core/base/text_decoding.hpp"
+
+namespace engine {
+
+bool stays_in_folder(std::string_view name) {
+  if (name.empty() || name.front() == '/' || name.find_first_of(std::string_view("\\:\0", 3)) != name.npos) {
+    return false;
+  }
+  // Windows drops the spaces that end a name.
+  for (size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
+    end = std::min(name.find('/', begin), name.size());
+    const std::string_view part = name.substr(begin, end - begin);
+    if (part.starts_with("..") && part.find_first_not_of(". ") == part.npos) return false;
+  }
+  return true;
+}
+
+void refuse_failed_download(std::string_view contents, std::string_view name) {
+  if (contents.starts_with("version https://git-lfs")) {
+    bad_input("{} is a Git LFS pointer and not the file itself; run `git lfs pull`", name);
+  }
+  if (contents.starts_with("<!DOCTYPE") || contents.starts_with("<!doctype") || contents.starts_with("<html")) {
+    bad_input("{} is a web page and not a model's file; download the file that the page links to", name);
+  }
+}
+
+TextFile::TextFile(const std::filesystem::path& path, size_t max_bytes) : mapping_(path) {
+  const std::string name = path.string();
+  const std::string_view stored = mapping_.text();
+  refuse_failed_download(stored, name);
+  const bool may_fit = stored.size() <= 2 * max_bytes + 2;  // as UTF-16
+  if (may_fit) text_ = decode_text(stored, name, converted_);
+  if (!may_fit || text_.size() > max_bytes)
+    bad_input("{} is larger than the limit of {}", name, format_bytes(max_bytes));
+}
+
+}  // namespace engine
