@@ -1,11 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <engine/kit/builder.hpp>
 #include <random>
 #include <set>
 #include <span>
+#include <sstream>
 
 #include "core/encodings/quantising.hpp"
 #include "core/encodings/widening.hpp"
@@ -38,6 +40,44 @@ TEST(Widening, KeepsEveryValueThatTheGgufPackageGives) {
       EXPECT_GT(wide.size(), std::exchange(smaller, wide.size())) << name << " to " << to->name;
     }
     EXPECT_EQ(smaller, expected.size() * sizeof(float)) << name;
+  }
+}
+
+TEST(Widening, KeepsTheValuesOfRandomBlocks) {
+  std::mt19937 random(1);
+  for (const kit::Encoding& from : kit::encodings()) {
+    std::vector<std::byte> blocks(from.row_bytes(size_t{1} << 14));
+    for (std::byte& byte : blocks) byte = static_cast<std::byte>(random());
+    const Floats expected = decoded(from, blocks);
+    for (const kit::Encoding* to : wider_than(from)) {
+      std::vector<std::byte> wide(to->row_bytes(expected.size()));
+      widen(from, blocks.data(), expected.size(), *to, wide.data());
+      const auto same = [](float stored, float widened) {
+        return std::isfinite(stored) ? widened == stored : !std::isfinite(widened);
+      };
+      EXPECT_TRUE(std::ranges::equal(expected, decoded(*to, wide), same)) << from.name << " to " << to->name;
+    }
+  }
+}
+
+// Plugins are written from docs/formats.md, so this takes the levels from that page and follows its rule.
+TEST(Widening, TheWideEncodingsAreAsDocumented) {
+  const std::string page = testing::read_file(testing::source_folder() / "docs/formats.md");
+  std::mt19937 random(1);
+  for (const std::string name : {"iq2_wide", "iq3_wide"}) {
+    const std::string row = "\n| `" + name + "` |";
+    std::istringstream numbers(page.substr(page.find(row) + row.size()));
+    std::array<int, 16> levels{};
+    for (int& level : levels) (numbers >> level).ignore();
+    std::vector<std::byte> block(146);
+    for (std::byte& byte : block) byte = static_cast<std::byte>(random());
+    block[0] = std::byte{0x00}, block[1] = std::byte{0x42};  // 3 in f16
+    Floats expected;
+    for (size_t i = 0; i < 256; ++i) {
+      const int index = static_cast<int>(block[18 + i / 32 * 16 + i % 16]) >> (i % 32 / 16 * 4) & 15;
+      expected.push_back(3.0F / 8 * static_cast<float>(static_cast<int8_t>(block[2 + i / 16]) * levels[index]));
+    }
+    EXPECT_EQ(decoded(*kit::find_encoding(name), block), expected) << name;
   }
 }
 
@@ -119,6 +159,41 @@ TEST(Quantising, ErrsNoMoreThanPlainRoundingAndTheSearchesErrLess) {
   EXPECT_LT(relative_error(weights, "q8_0"), 2.39 / 127 / std::sqrt(12));
   EXPECT_LT(relative_error(weights, "q6_k"), 0.95 * 2.13 / 32 / std::sqrt(12));
   EXPECT_LT(relative_error(weights, "q4_k"), 0.9 * 4.2 / 15 / std::sqrt(12));
+}
+
+// A block is even or heavy-tailed, centred or shifted, and perhaps sparse, over the sizes that f16 scales hold well.
+Floats random_block(std::mt19937& random) {
+  const auto uniform = [&] { return static_cast<float>(random() >> 8) * 0x1p-23F - 1; };
+  const float size = std::ldexp(1.0F, static_cast<int>(random() % 20) - 4);
+  const float shift = random() % 3 == 0 ? 2 * uniform() : 0;
+  const auto power = static_cast<float>(1 + 2 * (random() % 5));
+  const uint32_t one_in = random() % 4 == 0 ? 16 : 1;
+  Floats weights(256);
+  for (float& weight : weights) weight = random() % one_in == 0 ? size * (shift + std::pow(uniform(), power)) : 0;
+  return weights;
+}
+
+// Plain rounding errs by half a step at most. The searches clip a few weights to serve the others, so of a K block
+// that is asked on the root mean square.
+TEST(Quantising, StaysWithinHalfAStepOnRandomBlocks) {
+  for (uint32_t seed = 0; seed < 2000; ++seed) {
+    std::mt19937 random(seed);
+    const Floats weights = random_block(random);
+    const auto [low, high] = std::ranges::minmax(weights);
+    const double largest = std::max(-low, high);
+    const double range = std::max(high, 0.0F) - std::min(low, 0.0F);
+    for (const auto& [name, step] : {std::pair{"q8_0", largest / 127}, {"q6_k", largest / 31}, {"q4_k", range / 15}}) {
+      const Floats back = rounded(weights, name);
+      double squares = 0;
+      double worst = 0;
+      for (size_t i = 0; i < weights.size(); ++i) {
+        squares += std::pow(back[i] - weights[i], 2);
+        worst = std::max<double>(worst, std::fabs(back[i] - weights[i]));
+      }
+      const double error = name == std::string_view("q8_0") ? worst : std::sqrt(squares / 256);
+      ASSERT_LE(error, step / 2 * (1 + 0x1p-10)) << name << ", seed " << seed;  // the scale is rounded to f16
+    }
+  }
 }
 
 TEST(Quantising, KeepsBlocksOfOneValueAndLoneWeights) {

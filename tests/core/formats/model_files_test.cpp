@@ -90,6 +90,10 @@ TEST_F(Files, AnUnheardOfEncodingIsListedWithoutBytes) {
   const ModelFiles files = open(GgufBuilder().tensor("new", {4}, 200, "data").bytes());
   EXPECT_EQ(files.tensor("new").encoding, "gguf_type_200");
   EXPECT_TRUE(files.tensor("new").bytes.empty());
+  const ModelFiles other =
+      open(safetensors(R"({"w":{"dtype":"Q8_0","shape":[32],"data_offsets":[0,1]}})", "1"), "m.safetensors");
+  EXPECT_EQ(other.tensor("w").encoding, "safetensors_type_q8_0");
+  EXPECT_TRUE(other.tensor("w").bytes.empty());
 }
 
 TEST_F(Files, TruncationIsReportedAtEveryLength) {
@@ -131,7 +135,7 @@ TEST_F(Files, MalformedGgufNamesTheCause) {
       {"web page", "<!DOCTYPE html>"},
       {"is not a model", "some text"},
       {"claims 1099511627776 tensors", "GGUF" + little_endian(3) + little_endian(huge)},
-      {"limit of 16777216 values", GgufBuilder().raw("a", 9, GgufBuilder::array_header(0, huge)).bytes()},
+      {"limit of 6000000 values", GgufBuilder().raw("a", 9, GgufBuilder::array_header(0, huge)).bytes()},
       {"nested deeper", GgufBuilder().raw("a", 9, nested).bytes()},
       {"unknown type 13", GgufBuilder().raw("a", 13, "").bytes()},
       {"the key a twice", GgufBuilder().integer("a", 1).integer("a", 2).bytes()},
@@ -209,6 +213,8 @@ TEST_F(Files, IndexedShardsMayBeLinksAsInTheHubsCache) {
   const TemporaryFolder blobs;
   std::filesystem::create_symlink(blobs.write("blob", safetensors_of("other", "2")), folder.path() / "b.safetensors");
   EXPECT_TRUE(refuses("weight_map.two is in no shard"));
+  blobs.write("blob", safetensors("{}", ""));
+  EXPECT_TRUE(refuses("holds no tensors"));
   blobs.write("blob", safetensors_of("two", "2"));
   const ModelFiles files = ModelFiles::open(folder.path());
   EXPECT_EQ(contents(files.tensor("one")), "1");
@@ -219,7 +225,8 @@ TEST_F(Files, NamesInAnIndexCannotLeaveTheFolder) {
   const TemporaryFolder neighbour;
   const auto outside = neighbour.write("b.safetensors", safetensors_of("two", "2"));
   const std::string relative = outside.lexically_relative(folder.path()).string();
-  for (const std::string& name : {outside.string(), relative, "sub/../" + relative, std::string(R"(..\\b)")}) {
+  for (const std::string& name : {outside.string(), relative, "sub/../" + relative, std::string(R"(..\\b)"),
+                                  std::string(".. /b"), std::string("C:b"), std::string(R"(a.safetensors\u0000)")}) {
     write_index(name);
     EXPECT_TRUE(refuses("outside the model's folder")) << name;
   }

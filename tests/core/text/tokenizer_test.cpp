@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <random>
 #include <sstream>
 
+#include "core/base/utf8.hpp"
 #include "core/formats/json.hpp"
 #include "core/formats/model_files.hpp"
 #include "tests/support/files.hpp"
@@ -94,6 +96,69 @@ INSTANTIATE_TEST_SUITE_P(Generated, Family,
                                                                       "bert-accented",
                                                                       "bert-accented.gguf"}),
                          name_of);
+
+/// Words, runs of one character, the texts of special tokens, and characters from all over Unicode. Nothing in it
+/// changes under NFC, unless `any_character` is set.
+std::string random_text(std::mt19937& random, bool any_character) {
+  const std::vector<std::string> pieces = {"the", " ",    "Hello", "'s",   "\n",     "\r\n",   "\t",
+                                           "7",   "2024", "!",     "/",    "é",      "中",     "🦙",
+                                           "Ġ",   "A",    "<s>",   "</s>", "<0x0A>", "\u00A0", {'\0'}};
+  std::string text;
+  for (size_t count = random() % 24; count > 0; --count) {
+    if (any_character && random() % 3 == 0) {
+      const auto code = static_cast<int32_t>(random() % (0x110000 >> random() % 12));
+      if ((code < 0xD800 || code > 0xDFFF) && code != 0x2581) utf8::append(text, code);  // U+2581 decodes as a space
+      continue;
+    }
+    const size_t times = random() % 64 == 0 ? 1500 : 1 + random() % 8 / 6;
+    text += repeated(pieces[random() % pieces.size()], times);
+  }
+  return text;
+}
+
+TEST(RoundTrip, AnyTextComesBackAndBothFormatsAgree) {
+  for (const std::string family :
+       {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "tekken", "gpt-4o", "sentencepiece", "gemma3", "gemma4"}) {
+    const Tokenizer from_folder = load(fixture(family));
+    const Tokenizer from_gguf = load(fixture(family + ".gguf"));
+    for (uint32_t seed = 0; seed < 300; ++seed) {
+      std::mt19937 random(seed);
+      const std::string text = random_text(random, !family.starts_with("qwen"));
+      const Tokens tokens = from_folder.encode(text, plain);
+      ASSERT_EQ(from_folder.decode(tokens), text) << family << ", seed " << seed;
+      ASSERT_EQ(from_gguf.decode(from_gguf.encode(text, plain)), text) << family << ", seed " << seed;
+      ASSERT_EQ(from_gguf.encode(text, plain), tokens) << family << ", seed " << seed;
+      ASSERT_TRUE(std::ranges::none_of(tokens, [&](Token token) { return from_folder.is_control(token); }));
+    }
+  }
+}
+
+TEST(RoundTrip, WhatWordPieceDecodesEncodesToTheSameTokens) {
+  for (const std::string family : {"bert", "bert-cased.gguf", "bert-accented"}) {
+    const Tokenizer tokenizer = load(fixture(family));
+    size_t compared = 0;
+    for (uint32_t seed = 0; seed < 300; ++seed) {
+      std::mt19937 random(seed);
+      Tokens tokens = tokenizer.encode(random_text(random, true), plain);
+      std::erase(tokens, tokenizer.find("[UNK]"));
+      ASSERT_EQ(tokenizer.encode(tokenizer.decode(tokens), plain), tokens) << family << ", seed " << seed;
+      compared += tokens.size();
+    }
+    EXPECT_GT(compared, 1000U);
+  }
+}
+
+TEST(RoundTrip, AnyTokensStreamAsWholeCharacters) {
+  for (const std::string family : {"gpt-2", "gemma4.gguf"}) {
+    const Tokenizer tokenizer = load(fixture(family));
+    std::mt19937 random(1);
+    StreamDecoder decoder(tokenizer);
+    for (size_t count = 0; count < 20'000; ++count) {
+      const std::string piece = decoder.push(static_cast<Token>(random() % (tokenizer.size() + 2)));
+      ASSERT_EQ(utf8::valid_prefix(piece), piece.size()) << family << ", token " << count;
+    }
+  }
+}
 
 class PublicVocabulary : public ::testing::TestWithParam<std::string> {};
 
@@ -284,6 +349,14 @@ TEST_F(Loading, Gemma4StopsAtTheEndOfATurnAndForAToolsResult) {
   EXPECT_EQ(listed(tokenizer.end_tokens()), (Tokens{2, 4, 5}));
 }
 
+TEST_F(Loading, APatternThatBacktracksFarSplitsAsAnyOther) {
+  // The first alternative fails only after 2,000 steps, and the match starts further on.
+  const Tokenizer tokenizer = load_folder(
+      R"("pre_tokenizer": {"type": "Split", "pattern": {"Regex": "b[ab]*b\\]|\\["}, "behavior": "Removed"},)");
+  const std::string word = repeated("ab", 1100);
+  EXPECT_EQ(tokenizer.decode(tokenizer.encode(word + "[a]" + word + "]a")), word + "a]aa");
+}
+
 TEST_F(Loading, MergesCannotSpellAControlToken) {
   const Tokenizer tokenizer = load_gguf(byte_level({"a", "aa"}, {1, 3}).string("tokenizer.ggml.pre", "gpt-4o"));
   EXPECT_EQ(tokenizer.encode("aa"), Tokens{1});
@@ -321,6 +394,7 @@ TEST_F(Loading, WhatIsUnknownInTokenizerJsonIsRefusedByName) {
       {"decoder.type is \"CTC\"", R"("decoder": {"type": "CTC"},)"},
       {"added_tokens[0].id is 5000000000", R"("added_tokens": [{"id": 5000000000, "content": "x"}],)"},
       {"is not valid", split("(a")},
+      {"is not supported from (*NO_JIT)", split("(*NO_JIT)a")},
       {"is not supported from [b]]", split("[a[b]]")},
   };
   for (const auto& each : cases) EXPECT_TRUE(is_refused(each.first, [&] { load_folder(each.second); }));
