@@ -17,9 +17,9 @@ constexpr size_t text_bytes = size_t{8} << 20;
 constexpr size_t values = 6'000'000;  // keys included; 262,144 tokens with their merges make 2.2 million
 constexpr int depth = 64;
 
-constexpr size_t tensors = size_t{1} << 20;
+constexpr size_t tensors = size_t{1} << 18;  // 100 layers of 512 experts, each stored apart, make 154,000
 constexpr size_t axes = 8;
-constexpr size_t name_bytes = 1024;
+constexpr size_t name_bytes = 256;
 constexpr size_t shards = 4096;
 constexpr size_t tokens = size_t{1} << 20;
 

@@ -2,6 +2,7 @@
 
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/formats/json.hpp"
@@ -47,11 +48,11 @@ struct ModelFiles::Contents {
     TensorFile given = read_gguf(path);
     const Metadata count = given.metadata["split.count"];
     if (count.integer_or(1) <= 1) return open_single(std::move(given));
-    const int64_t shards = count.integer_in(2, limit::shards);
-    open_gguf_shards(given.metadata["split.no"].integer_in(0, shards - 1), shards);
+    open_gguf_shards(std::move(given), count.integer_in(2, limit::shards));
   }
 
-  void open_gguf_shards(int64_t given, int64_t count) {
+  void open_gguf_shards(TensorFile given_shard, int64_t count) {
+    const int64_t given = given_shard.metadata["split.no"].integer_in(0, count - 1);
     std::string stem = path.string();
     const std::string suffix = shard_suffix(given, count);
     if (!stem.ends_with(suffix)) {
@@ -62,7 +63,7 @@ struct ModelFiles::Contents {
     for (int64_t index = 0; index < count; ++index) {
       const std::string name = stem + shard_suffix(index, count);
       if (!os::is_present(name)) bad_input("{} is missing; the model needs all {} of its shards", name, count);
-      TensorFile shard = read_gguf(name);
+      TensorFile shard = index == given ? std::exchange(given_shard, {}) : read_gguf(name);
       if (shard.metadata["split.no"].integer() != index || shard.metadata["split.count"].integer() != count) {
         bad_input("{} is not shard {} of {}, as its name says", name, index + 1, count);
       }
@@ -89,6 +90,7 @@ struct ModelFiles::Contents {
 
   void open_indexed_shards(const Metadata& weight_map) {
     if (weight_map.size() == 0) weight_map.refuse("is missing or empty");
+    limit::require_at_most(weight_map, limit::tensors, "tensors");
     std::set<std::string_view> names;
     for (size_t index = 0; index < weight_map.size(); ++index) {
       const Metadata name = weight_map.at(index);

@@ -77,6 +77,7 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
   }
 
   const Metadata header = parse_json(text.substr(header_start, header_size), file.name);
+  limit::require_at_most(header, limit::tensors, "tensors");
   file.metadata = header["__metadata__"];
   for (size_t index = 0; index < header.size(); ++index) {
     const std::string_view name = header.key_at(index);

@@ -1,6 +1,7 @@
 #include "core/formats/tensor_file.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/formats/stored_file.hpp"
@@ -48,7 +49,7 @@ void refuse_overlaps(const TensorFile& file) {
   for (const StoredTensor& tensor : file.tensors) {
     if (!tensor.bytes.empty()) sorted.push_back(&tensor);
   }
-  std::ranges::stable_sort(sorted, {}, [](const StoredTensor* tensor) { return tensor->bytes.data(); });
+  std::ranges::sort(sorted, {}, [](const StoredTensor* tensor) { return std::pair(tensor->bytes.data(), tensor); });
   const auto pair = std::ranges::adjacent_find(sorted, [](const StoredTensor* first, const StoredTensor* second) {
     return second->bytes.data() < first->bytes.data() + first->bytes.size();
   });

@@ -59,9 +59,9 @@ def tensor(name, *shape, offset=0):
 
 
 GGUF_FILES = {
-    "1048577 tensors, and the limit is 1048576": gguf(2**20 + 1, 0),
+    "262145 tensors, and the limit is 262144": gguf(2**18 + 1, 0),
     "4097 keys, and the limit is 4096": gguf(0, 4097),
-    "1025 bytes in a name, and the limit is 1024": gguf(0, 1, sized(b"k" * 1025)),
+    "257 bytes in a name, and the limit is 256": gguf(0, 1, sized(b"k" * 257)),
     "header larger than the limit of 128": gguf(0, 1, sized(b"k") + struct.pack("<IQ", STRING, 2**64 - 1)),
     "limit of 6000000 values": gguf(0, 2, array(b"a", 0, 6_000_000) + bytes(6_000_000) + array(b"b", 0, 1)),
     "nested deeper than the limit of 64": gguf(0, 1, array(b"a", ARRAY, 1) + struct.pack("<IQ", ARRAY, 1) * 64),
@@ -92,7 +92,8 @@ def entry(shape, begin, end):
 
 HEADERS = {
     "limit of 8 axes": {"t": entry([1] * 9, 0, 1)},
-    "limit of 1024 bytes": {"t" * 100_000: entry([1], 0, 1)},
+    "limit of 256 bytes": {"t" * 100_000: entry([1], 0, 1)},
+    "limit of 262144 tensors": dict.fromkeys(range(2**18 + 1), 0),
     "t has an impossible shape": {"t": entry([2**32, 2**32], 0, 0)},
     "t reaches past": {"t": entry([1], 2**63 - 2, 2**63 - 1)},
     "tensors a and b overlap": {"a": entry([2], 0, 2), "b": entry([1], 1, 2)},
@@ -120,7 +121,7 @@ def test_a_file_that_is_too_large(refusal, folder, name, mebibytes, times):
 
 @pytest.mark.parametrize("item", [b"0,", b'["abcdefghijklmnopq"],'])
 def test_the_largest_json_runs_out_of_values_before_memory(refusal, folder, item):
-    (folder / "tokenizer.json").write_bytes(b"[" + item * (64 * MIB // len(item) - 1) + b"0]")
+    (folder / "tokenizer.json").write_bytes(b"[" + item * (64 * MIB // len(item) - 2) + b"0]")
     assert "limit of 6000000 values" in refusal("tokenize", folder, "-p", "a")
 
 
@@ -129,10 +130,26 @@ def test_json_that_is_nested_too_deeply(refusal, folder):
     assert "limit of 64" in refusal("inspect", folder)
 
 
-def test_an_index_with_too_many_shards(refusal, folder):
+INDEXES = {
+    "limit of 4096 shards": {n: f"s{n}" for n in range(4097)},
+    "limit of 262144 tensors": dict.fromkeys(range(2**18 + 1), "s"),
+    "limit of 256 bytes": {"t": "s" * 257},
+}
+
+
+@pytest.mark.parametrize("words", INDEXES)
+def test_an_index_past_a_limit(refusal, folder, words):
     (folder / "model.safetensors").unlink()
-    edit(folder / "model.safetensors.index.json", {"weight_map": {f"t{n}": f"s{n}" for n in range(4097)}})
-    assert "limit of 4096 shards" in refusal("inspect", folder)
+    edit(folder / "model.safetensors.index.json", {"weight_map": INDEXES[words]})
+    assert words in refusal("inspect", folder)
+
+
+def test_shards_that_have_too_many_tensors_together(refusal, folder):
+    for number, count in enumerate([2**18, 1]):
+        keys = sized(b"split.count") + struct.pack("<II", 4, 2) + sized(b"split.no") + struct.pack("<II", 4, number)
+        tensors = b"".join(tensor(b"%d.%d" % (number, n), 0) for n in range(count))
+        (folder / f"m-0000{number + 1}-of-00002.gguf").write_bytes(gguf(count, 2, keys + tensors))
+    assert "limit of 262144 tensors" in refusal("inspect", folder / "m-00001-of-00002.gguf")
 
 
 SETTINGS = {
@@ -164,6 +181,11 @@ def test_too_many_settings(refusal, folder):
     assert "limit of 1024 settings" in refusal("run", folder, "-p", "a")
 
 
+def test_too_many_modules(refusal, folder):
+    (folder / "modules.json").write_text(json.dumps([{"type": "a.Normalize"}] * 17))
+    assert "limit of 16 modules" in refusal("run", folder, "-p", "a")
+
+
 def split(pattern):
     return {"pre_tokenizer": {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}}
 
@@ -180,6 +202,7 @@ TOKENIZERS = {
     "must be from 0 to 1048575": {"added_tokens": [{"id": 2**20, "content": "x"}]},
     "limit of 262144 tokens": {"added_tokens": [0] * (2**18 + 1)},
     "limit of 1024 bytes": {"added_tokens": [{"id": 9, "content": "x" * 1025}]},
+    "once normalized": normalizers(replacing("a" * 16), 1) | {"added_tokens": [{"id": 9, "content": "a" * 65}]},
     "limit of 32 steps": normalizers({"type": "NFC"}, 33),
     "limit of 16 bytes": normalizers(replacing("a" * 17), 1),
     "limit of 32 times": normalizers(replacing("a" * 16), 32),

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
-#include "core/text/tokens/vocabulary.hpp"
 
 namespace engine {
 namespace {
@@ -60,10 +58,6 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens) : tokens_(std::move(tok
     return a.text != b.text ? a.text < b.text : a.token < b.token;
   });
   for (const AddedToken& each : tokens_) {
-    if (each.text.size() > Vocabulary::max_token_bytes) {
-      bad_input("once normalized, the tokenizer's token {} is longer than the limit of {} bytes", each.token,
-                Vocabulary::max_token_bytes);
-    }
     first_bytes_.set(static_cast<uint8_t>(each.text[0]));
     has_special_ |= each.special;
   }

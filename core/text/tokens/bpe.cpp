@@ -4,8 +4,9 @@
 #include <bit>
 #include <limits>
 #include <queue>
+#include <utility>
 
-#include "core/base/format.hpp"
+#include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
 
 namespace engine {
@@ -103,6 +104,7 @@ bool Bpe::has_byte_tokens(std::string_view bytes) const {
 }
 
 std::vector<Bpe::Symbol> Bpe::first_symbols(std::string_view word, std::string_view& left_out) const {
+  if (!std::in_range<int32_t>(word.size())) bad_input("the tokenizer makes one word of {}", format_bytes(word.size()));
   const bool by_bytes = vocabulary_.style() == Spelling::byte_level;
   std::vector<Symbol> symbols;
   symbols.reserve(word.size());

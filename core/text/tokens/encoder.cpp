@@ -14,7 +14,7 @@
 namespace engine {
 namespace {
 
-constexpr size_t max_text_bytes = size_t{64} << 20;  // so that a normalized word can be indexed with 31 bits
+constexpr size_t max_text_bytes = size_t{64} << 20;
 
 class Encoder {
  public:

@@ -126,6 +126,10 @@ class FolderReader {
     std::vector<AddedToken> normalized;
     for (auto& [token, added] : added_) {
       if (added.normalized) added.token.text = parts_.normalizer.apply(added.token.text);
+      if (added.token.text.size() > Vocabulary::max_token_bytes) {
+        bad_input("once normalized, the tokenizer's token {} is longer than the limit of {} bytes", token,
+                  Vocabulary::max_token_bytes);
+      }
       (added.normalized ? normalized : raw).push_back(std::move(added.token));
     }
     parts_.raw_tokens = AddedTokens(std::move(raw));

@@ -18,7 +18,7 @@ for path in FIXTURES.glob("models/*/model.safetensors"):
     config = compact(load(folder / "config.json"))
     others = {name: compact(load(folder / name)) for name in COMPANIONS if (folder / name).exists()}
     write_seed(folder.name, config, others | {path.name: tensor_file(tensors)})
-    if folder.name == "llama":
+    if folder.name == "qwen2":
         places = {name: "ab"[index % 2] + ".safetensors" for index, name in enumerate(tensors) if "." in name}
         shards = {
             file: tensor_file({name: tensors[name] for name in places if places[name] == file})
