@@ -26,14 +26,15 @@ const LevelStyle& style(Level level) {
   return styles.at(static_cast<size_t>(level));
 }
 
+// Neither this nor the diversion is ever destroyed, because a model's thread may still log while the process exits.
 spdlog::logger& logger() {
-  static spdlog::logger instance = [] {
-    spdlog::logger made("engine", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made.set_pattern("%v");
-    made.set_level(spdlog::level::off);
+  static auto* const instance = [] {
+    auto* made = new spdlog::logger("engine", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made->set_pattern("%v");
+    made->set_level(spdlog::level::off);
     return made;
   }();
-  return instance;
+  return *instance;
 }
 
 struct Diversion {
@@ -41,7 +42,6 @@ struct Diversion {
   Sink sink;
 };
 
-// Never destroyed, because a model's thread may still log while the process exits.
 Diversion& diversion() {
   static auto* const instance = new Diversion;
   return *instance;

@@ -1,8 +1,9 @@
 #include "core/base/spelling.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
+
+#include "core/base/ascii.hpp"
 
 namespace engine {
 namespace {
@@ -14,7 +15,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   for (const unsigned char letter : from) {
     size_t diagonal = row[0]++;
     for (size_t column = 1; column < row.size(); ++column) {
-      const size_t replaced = diagonal + (std::tolower(letter) == to[column - 1] ? 0 : 2);
+      const size_t replaced = diagonal + (ascii::to_lower(letter) == to[column - 1] ? 0 : 2);
       diagonal = row[column];
       row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
     }

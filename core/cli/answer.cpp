@@ -74,8 +74,9 @@ Answer generate_with_reasoning(LoadedModel& model, GenerationRequest request, ch
     const std::string said = text_of(output, chat::Piece::Kind::answer);
     reasoning += thought;
     const char* gap = !reasoning.empty() && text.empty() && !said.empty() ? "\n\n" : "";
-    if (shows_reasoning && !thought.empty())
+    if (shows_reasoning && !thought.empty()) {
       std::fputs(Palette(os::Stream::error).dim(printable(thought)).c_str(), stderr);
+    }
     if (shows_reasoning) std::fputs(gap, stderr);
     if (shows && !said.empty()) print_untrusted(said);
     text += said;

@@ -78,7 +78,12 @@ class BenchCommand : public Command {
       bad_input("these tests need a context of {} tokens, but --context is {}", *workload.context, *backend_.context);
     }
     Report report = measure(tests, workload, global);
-    if (profile_) add_profiles(report, global);
+    if (profile_) {
+      add_profiles(report, global);
+    } else {
+      report.json.set("bandwidth_gigabytes_per_second", Json());
+      for (Json& result : report.results) result.set("profile", Json());
+    }
     if (global.json) print_json(report.json.set("results", report.results));
     return 0;
   }

@@ -52,7 +52,7 @@ class ConformanceCommand : public Command {
   void describe(Flags& flags) override {
     flags.add("PLUGIN", plugin_, "A plugin's file, in place of --backend");
     flags.add("--filter", filter_, "Run only the cases whose names contain this text");
-    backend_.describe(flags);
+    backend_.describe_choice(flags);
   }
 
   int run(const GlobalFlags& global) override {
@@ -70,7 +70,7 @@ class ConformanceCommand : public Command {
       log::debug("ran {}", outcome.name);
       if (notable && !global.json) {
         const char* label = outcome.status == Status::failed ? "FAILED" : "declined";
-        print_untrusted(format("{} {}: {}\n", label, outcome.name, outcome.message));
+        print_verdict(printable(format("{} {}: {}\n", label, outcome.name, outcome.message)));
       }
       bar.update(done, total);
     };
@@ -79,13 +79,13 @@ class ConformanceCommand : public Command {
     bar.clear();
     if (report.outcomes.empty()) bad_input("no case has '{}' in its name. With -v, a full run lists them.", filter_);
     if (global.json) {
-      print_json(to_json(report, device->id()));
+      print_verdict(to_json(report, device->id()).text() + "\n");
     } else {
       std::vector<std::string> widened;
       widened.reserve(report.widened.size());
       for (const auto& [from, to] : report.widened) widened.push_back(format("{} to {}", from, to));
       if (!widened.empty()) log::info("ran widened: {}", join(widened));
-      print_untrusted(format("{} {}: {}\n", device->id(), device->device().name, summary_of(report)));
+      print_verdict(printable(format("{} {}: {}\n", device->id(), device->device().name, summary_of(report))));
     }
     if (report.count(Status::failed) != 0) fail("the plugin does not conform. Run one case again with --filter NAME.");
     if (!report.ok()) fail("the plugin ran none of the cases.");

@@ -25,14 +25,10 @@ class DoctorCommand : public Command {
     if (path) diagnosis.model = check_model(*path, survey, backend_);
     if (!survey.ranking.empty()) backends::require_options_accepted(survey.plugins[survey.ranking.front().plugin]);
 
-    if (global.json) {
-      print_json(json_report(diagnosis));
-    } else {
-      print(text_report(diagnosis, global.verbose));
-    }
+    print_verdict(global.json ? json_report(diagnosis).text() + "\n" : text_report(diagnosis, global.verbose));
     if (survey.ranking.empty()) survey.refuse();
     for (const auto& [id, test] : diagnosis.self_tests) {
-      if (!test.failures.empty()) fail("{} failed its self-test: {}", id, test.failures.front());
+      if (!test.failures.empty()) fail("{} failed its self-test: {}", id, test.failures.front().text());
     }
     if (diagnosis.model && !diagnosis.model->supported()) bad_input("not all that {} needs is supported", *model_);
     return 0;

@@ -96,8 +96,9 @@ std::string summary(const Metadata& value) {
   }
   if (value.kind() != Kind::array) return to_json(value).text();
   std::vector<std::string> items;
-  for (size_t index = 0; index < std::min(value.size(), shown_items); ++index)
+  for (size_t index = 0; index < std::min(value.size(), shown_items); ++index) {
     items.push_back(summary(value.at(index)));
+  }
   if (value.size() > shown_items) items.push_back(format("... {} in all", value.size()));
   return format("[{}]", join(items));
 }
@@ -116,7 +117,8 @@ class Section {
     for (size_t index = 0; object.kind() == Kind::object && index < object.size(); ++index) {
       const std::string name = prefix + std::string(object.key_at(index));
       const Metadata member = object.at(index);
-      member.kind() == Kind::object&& member.size() > 0 ? add_members(member, name + ".") : add(name, summary(member));
+      const bool has_members = member.kind() == Kind::object && member.size() > 0;
+      has_members ? add_members(member, name + ".") : add(name, summary(member));
     }
   }
 

@@ -77,6 +77,7 @@ std::unique_ptr<Command> parse_command_line(std::span<char* const> arguments, co
   app.set_help_flag("-h,--help", "Print this help");
   app.set_version_flag("--version", version, "Print the versions of the engine and of its plugin ABI");
   app.require_subcommand(0, 1);
+  app.allow_windows_style_options(false);  // or a path such as /models/x.gguf would be a flag there
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.footer("MODEL is a GGUF file, a Hugging Face folder, hf:owner/repo[:quant], demo, or a configured alias.");
 

@@ -13,19 +13,19 @@ namespace {
 constexpr uint32_t default_chunk_length = 512;
 
 Json quality_json(const LoadedModel& model, size_t chunks, const Quality& quality) {
-  Json json = result_json(model)
-                  .set("chunks", chunks)
-                  .set("scored_tokens", quality.scored_tokens)
-                  .set("perplexity", quality.perplexity)
-                  .set("standard_error", quality.standard_error)
-                  .set("logits_hash", format("{:016x}", quality.logits_hash));
-  if (const auto& reference = quality.reference) {
-    json.set("reference_perplexity", reference->perplexity)
-        .set("mean_kl", reference->mean_kl)
-        .set("top1_agreement", reference->top1_agreement)
-        .set("max_relative_error", reference->max_relative_error);
-  }
-  return json;
+  const auto reference = [&](double ReferenceDistance::* figure) {
+    return quality.reference ? Json(*quality.reference.*figure) : Json();
+  };
+  return result_json(model)
+      .set("chunks", chunks)
+      .set("scored_tokens", quality.scored_tokens)
+      .set("perplexity", quality.perplexity)
+      .set("standard_error", quality.standard_error)
+      .set("logits_hash", format("{:016x}", quality.logits_hash))
+      .set("reference_perplexity", reference(&ReferenceDistance::perplexity))
+      .set("mean_kl", reference(&ReferenceDistance::mean_kl))
+      .set("top1_agreement", reference(&ReferenceDistance::top1_agreement))
+      .set("max_relative_error", reference(&ReferenceDistance::max_relative_error));
 }
 
 void print_quality(const Quality& quality) {

@@ -132,7 +132,7 @@ class RunCommand : public Command {
   }
 
   std::string model_ = default_model;
-  TextFlags text_;
+  TextFlags text_{TextFlags::LineEnds::plain};
   bool raw_ = false;
   std::optional<std::string> system_;
   std::optional<uint32_t> max_tokens_;

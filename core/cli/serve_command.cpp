@@ -62,7 +62,9 @@ class ServeCommand : public Command {
     server::Service service({guards_, queue_, sampling, report});
     auto loaded = load_models(std::move(opened), backend_, global,
                               {.sequences = parallel_, .elastic = true, .cache_tokens = cache_tokens_});
+    Json served = Json::array();
     for (size_t index = 0; index < names.size(); ++index) {
+      served.add(result_json(*loaded[index]).set("name", names[index]));
       log::info("{}: {}, with a context of {} tokens and {} sequences at a time", names[index],
                 describe_model(*loaded[index]), loaded[index]->context(),
                 loaded[index]->scheduler().capacity().limits.counts.sequences);
@@ -70,7 +72,7 @@ class ServeCommand : public Command {
     }
 
     server.run(service, [&] {
-      if (global.json) return print_json(Json::object().set("url", server.url()).set("models", names));
+      if (global.json) return print_json(Json::object().set("url", server.url()).set("models", served));
       print(format("Listening on {}\n", server.url()));
     });
     return 0;

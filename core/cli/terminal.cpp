@@ -24,6 +24,14 @@ void print_untrusted(std::string_view text) {
   }
 }
 
+void print_verdict(std::string_view text) {
+  try {
+    print(text);
+  } catch (const OutputClosed&) {
+    return;
+  }
+}
+
 bool takes_escape_codes(os::Stream stream) {
   return os::understands_escape_codes(stream) && os::variable("TERM") != "dumb";
 }

@@ -18,6 +18,9 @@ void print(std::string_view text);
 /// Prints text from a model: exactly to a file or pipe, and made printable to a terminal.
 void print_untrusted(std::string_view text);
 
+/// As print, but a closed pipe does not end the command, whose exit status is a result of its own.
+void print_verdict(std::string_view text);
+
 /// Whether the stream is a terminal that understands escape codes.
 bool takes_escape_codes(os::Stream stream);
 

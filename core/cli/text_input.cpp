@@ -30,12 +30,15 @@ std::string read_all(std::FILE* file, std::string_view source) {
   return bytes;
 }
 
-std::string after_input(const std::string& prompt) {
-  std::string text = read_text_file("-");
-  if (text.empty()) return prompt;
-  log::info("read {} from standard input, which goes before the text of -p", format_bytes(text.size()));
-  if (prompt.empty()) return text;
-  return text.append(text.ends_with('\n') ? "\n" : "\n\n").append(prompt);
+// A text with mixed line ends, such as a diff, may be about them.
+std::string without_carriage_returns(std::string text) {
+  std::string plain;
+  size_t start = 0;
+  for (size_t end = text.find('\n'); end != std::string::npos; start = end + 1, end = text.find('\n', start)) {
+    if (end == 0 || text[end - 1] != '\r') return text;
+    plain.append(text, start, end - 1 - start).push_back('\n');
+  }
+  return plain.append(text, start);
 }
 
 }  // namespace
@@ -49,18 +52,30 @@ std::string read_text_file(const std::string& path) {
 }
 
 void TextFlags::describe(Flags& flags) {
-  flags.add("-p,--prompt", prompt, "The text");
-  flags.add("-f,--file", file, "Read the text from a file; - is standard input").value_name("FILE");
+  flags.add("-p,--prompt", prompt_, "The text");
+  flags.add("-f,--file", file_, "Read the text from a file; - is standard input").value_name("FILE");
+}
+
+std::string TextFlags::read_file(const std::string& path) const {
+  return line_ends_ == LineEnds::plain ? without_carriage_returns(read_text_file(path)) : read_text_file(path);
+}
+
+std::string TextFlags::after_input(const std::string& prompt) const {
+  std::string text = read_file("-");
+  if (text.empty()) return prompt;
+  log::info("read {} from standard input, which goes before the text of -p", format_bytes(text.size()));
+  if (prompt.empty()) return text;
+  return text.append(text.ends_with('\n') ? "\n" : "\n\n").append(prompt);
 }
 
 std::optional<std::string> TextFlags::read() const {
-  if (prompt) {
-    if (file && *file != "-") bad_input("-p excludes -f FILE; to use both texts, write -p TEXT -f - < FILE");
-    utf8::require_valid(*prompt, "the text of -p");
-    return file ? after_input(*prompt) : prompt;
+  if (prompt_) {
+    if (file_ && *file_ != "-") bad_input("-p excludes -f FILE; to use both texts, write -p TEXT -f - < FILE");
+    utf8::require_valid(*prompt_, "the text of -p");
+    return file_ ? after_input(*prompt_) : prompt_;
   }
-  if (file) return read_text_file(*file);
-  if (!os::is_terminal(os::Stream::input)) return read_text_file("-");
+  if (file_) return read_file(*file_);
+  if (!os::is_terminal(os::Stream::input)) return read_file("-");
   return std::nullopt;
 }
 
@@ -68,7 +83,7 @@ std::optional<std::string> TextFlags::read_with_piped_input() const {
   // Long enough for `cat` to start on a busy machine. Waiting for good would hang a script whose input is an idle pipe.
   constexpr int patience_milliseconds = 500;
   std::optional<std::string> text = read();
-  if (!text || !prompt || file) return text;
+  if (!text || !prompt_ || file_) return text;
   const os::PipedInput input = os::wait_for_piped_input(patience_milliseconds);
   if (input == os::PipedInput::idle) {
     log::warning("nothing has come on standard input, so only -p is used; `-f -` waits for it, `< /dev/null` does not");

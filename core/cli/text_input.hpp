@@ -11,9 +11,12 @@ namespace engine::cli {
 std::string read_text_file(const std::string& path);
 
 /// -p and -f.
-struct TextFlags {
-  std::optional<std::string> prompt;
-  std::optional<std::string> file;
+class TextFlags {
+ public:
+  /// `plain` reads a file or pipe whose every line ends in CRLF as if it had been saved with LF.
+  enum class LineEnds { exact, plain };
+
+  explicit TextFlags(LineEnds line_ends = LineEnds::exact) : line_ends_(line_ends) {}
 
   void describe(Flags& flags);
 
@@ -26,6 +29,14 @@ struct TextFlags {
 
   /// As read(), but having none of them is bad input.
   std::string read_required() const;
+
+ private:
+  std::string read_file(const std::string& path) const;
+  std::string after_input(const std::string& prompt) const;
+
+  LineEnds line_ends_;
+  std::optional<std::string> prompt_;
+  std::optional<std::string> file_;
 };
 
 }  // namespace engine::cli

@@ -15,6 +15,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/spelling.hpp"
+#include "core/base/text_decoding.hpp"
 #include "core/os/environment.hpp"
 
 namespace engine::config {
@@ -60,8 +61,9 @@ class Entry {
 
   uint32_t whole_number(uint32_t minimum, uint32_t maximum) const {
     const std::optional<int64_t> value = node_.value_exact<int64_t>();
-    if (!value || *value < minimum || *value > maximum)
+    if (!value || *value < minimum || *value > maximum) {
       refuse(format("a whole number from {} to {}", minimum, maximum));
+    }
     return static_cast<uint32_t>(*value);
   }
 
@@ -201,10 +203,7 @@ std::string read_file(const fs::path& path) {
   if (text.size() > largest_file) {
     bad_input("the configuration {} is larger than {}", path.string(), format_bytes(largest_file));
   }
-  if (text.find('\0') != std::string::npos) {
-    bad_input("the configuration {} is UTF-16 or no text at all. Save it as UTF-8.", path.string());
-  }
-  return text;
+  return decode_text(std::move(text), "the configuration " + path.string());
 }
 
 toml::table parse_file(const fs::path& path) {

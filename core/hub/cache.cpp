@@ -1,6 +1,8 @@
 #include "core/hub/cache.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <random>
 
@@ -88,7 +90,11 @@ void RepositoryCache::set_current(const std::string& commit) const {
   const fs::path path = folder_ / "refs" / "main";
   fs::create_directories(path.parent_path());
   const fs::path temporary = temporary_beside(path);
-  if (!(std::ofstream(temporary) << commit << std::flush)) fail("cannot write {}", path.string());
+  if (!(std::ofstream(temporary, std::ios::binary) << commit << std::flush)) {
+    const std::string cause = std::strerror(errno);
+    fs::remove(temporary);
+    fail("cannot write {}: {}", path.string(), cause);
+  }
   fs::rename(temporary, path);
 }
 

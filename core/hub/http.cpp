@@ -8,6 +8,7 @@
 #include <chrono>
 #include <exception>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
 #include "core/os/environment.hpp"
@@ -96,8 +97,9 @@ class Exchange {
     set(handle_, CURLOPT_ERRORBUFFER, static_cast<char*>(nullptr));
     if (thrown_) std::rethrow_exception(thrown_);
     response_.status = information<long>(handle_, CURLINFO_RESPONSE_CODE);
-    if (code != CURLE_OK && !declined_)
+    if (code != CURLE_OK && !declined_) {
       response_.failure = error[0] != '\0' ? error.data() : curl().curl_easy_strerror(code);
+    }
     return response_;
   }
 
@@ -128,8 +130,7 @@ class Exchange {
   bool take_header(std::string_view line) {
     const size_t colon = line.find(':');
     if (colon == std::string_view::npos) return true;
-    std::string name(line.substr(0, colon));
-    for (char& letter : name) letter |= 0x20;  // to lower case; the dash has that bit already
+    const std::string name = ascii::lower_case(line.substr(0, colon));
     std::string_view value = line.substr(colon + 1);
     value = value.substr(0, value.find_first_of("\r\n"));
     value.remove_prefix(std::min(value.find_first_not_of(' '), value.size()));
@@ -199,8 +200,7 @@ HttpResponse HttpClient::get(const HttpRequest& request) {
 std::string encode_url_path(std::string_view path) {
   std::string encoded;
   for (const char letter : path) {
-    const bool plain = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-                       (letter >= '-' && letter <= '9') || letter == '_';  // - . / and the digits
+    const bool plain = ascii::is_alphanumeric(static_cast<uint8_t>(letter)) || std::string_view("-._/").find(letter) != std::string_view::npos;
     encoded += plain ? std::string(1, letter) : format("%{:02X}", static_cast<uint8_t>(letter));
   }
   return encoded;

@@ -44,9 +44,10 @@ bool is_repository_name(std::string_view name) {
 bool is_safe_file_name(std::string_view name) {
   const auto forbidden = [](unsigned char byte) { return byte < 0x20 || byte == 0x7F || byte == '\\' || byte == ':'; };
   if (name.size() > longest_file_name || std::any_of(name.begin(), name.end(), forbidden)) return false;
+  // Windows drops dots and spaces from the end of each part, so that ".. " is the parent there too.
   const std::string enclosed = format("/{}/", name);
-  return enclosed.find("//") == std::string::npos && enclosed.find("/./") == std::string::npos &&
-         enclosed.find("/../") == std::string::npos;
+  return enclosed.find("//") == std::string::npos && enclosed.find("./") == std::string::npos &&
+         enclosed.find(" /") == std::string::npos;
 }
 
 bool is_hash(std::string_view text, size_t digits) {

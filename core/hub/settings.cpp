@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <fstream>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
+#include "core/base/text_decoding.hpp"
 #include "core/os/environment.hpp"
 
 namespace engine::hub {
@@ -18,6 +20,15 @@ std::optional<std::filesystem::path> path_variable(const char* name) {
 
 std::filesystem::path hub_home() { return path_variable("HF_HOME").value_or(os::xdg_cache_home() / "huggingface"); }
 
+// Empty if the file cannot be read.
+std::string first_line_of(const std::filesystem::path& path) {
+  constexpr size_t most_bytes = 1 << 14;
+  std::string bytes(most_bytes, '\0');
+  bytes.resize(std::ifstream(path, std::ios::binary).read(bytes.data(), most_bytes).gcount());
+  const std::string text = decode_text(std::move(bytes), path.string());
+  return text.substr(0, text.find('\n'));
+}
+
 }  // namespace
 
 std::filesystem::path cache_folder() {
@@ -25,8 +36,7 @@ std::filesystem::path cache_folder() {
 }
 
 bool is_offline() {
-  std::string value = os::variable("HF_HUB_OFFLINE").value_or("");
-  for (char& letter : value) letter |= 0x20;  // to lower case; digits have that bit already
+  const std::string value = ascii::lower_case(os::variable("HF_HUB_OFFLINE").value_or(""));
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
@@ -41,7 +51,7 @@ std::string endpoint() {
 
 std::string access_token() {
   std::string token = os::variable("HF_TOKEN").value_or("");
-  if (token.empty()) std::getline(std::ifstream(path_variable("HF_TOKEN_PATH").value_or(hub_home() / "token")), token);
+  if (token.empty()) token = first_line_of(path_variable("HF_TOKEN_PATH").value_or(hub_home() / "token"));
   constexpr const char* blank = " \t\r\n";
   token.erase(token.find_last_not_of(blank) + 1);
   token.erase(0, token.find_first_not_of(blank));

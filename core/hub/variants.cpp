@@ -7,11 +7,15 @@
 #include <map>
 #include <optional>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/formats/json.hpp"
 
 namespace engine::hub {
 namespace {
+
+using ascii::is_digit;
+using ascii::upper_case;
 
 constexpr std::string_view extension = ".gguf";
 
@@ -29,21 +33,12 @@ constexpr std::array companion_files{"config.json",
                                      "chat_template.json",
                                      "modules.json"};
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_separator(char letter) { return std::string_view("-._/ ").find(letter) != std::string_view::npos; }
-
-std::string upper_case(std::string_view text) {
-  std::string upper(text);
-  for (char& letter : upper) {
-    if (letter >= 'a' && letter <= 'z') letter -= 'a' - 'A';
-  }
-  return upper;
-}
 
 bool starts_with_quant(std::string_view word) {
   constexpr std::array kinds{"Q", "IQ", "TQ", "F", "BF", "FP", "MXFP", "NVFP"};
   return std::any_of(kinds.begin(), kinds.end(), [&](std::string_view kind) {
-    return word.starts_with(kind) && word.size() > kind.size() && is_digit(word[kind.size()]);
+    return word.starts_with(kind) && word.size() > kind.size() && is_digit(static_cast<uint8_t>(word[kind.size()]));
   });
 }
 
@@ -70,7 +65,7 @@ std::optional<Variant> gguf_variant(const std::string& file, const std::set<std:
   constexpr std::string_view pattern = "-00001-of-00001";
   const std::string stem = file.substr(0, file.size() - extension.size());
   const std::string tail = stem.size() > pattern.size() ? stem.substr(stem.size() - pattern.size()) : "";
-  const auto alike = [](char a, char b) { return is_digit(a) ? is_digit(b) : a == b; };
+  const auto alike = [](uint8_t a, uint8_t b) { return is_digit(a) ? is_digit(b) : a == b; };
   if (!std::equal(pattern.begin(), pattern.end(), tail.begin(), tail.end(), alike)) {
     return Variant{.stem = stem, .files = {file}};
   }

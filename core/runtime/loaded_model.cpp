@@ -51,9 +51,33 @@ bool has_experts(const OpenModel& model) { return !backends::Layers(model.networ
 
 // One context is given for all the models, and an embedder's is far shorter than that of a chat model beside it.
 Workload workload_of(const OpenModel& model, Workload workload, size_t model_count) {
-  if (workload.context && model_count > 1)
+  if (workload.context && model_count > 1) {
     workload.context = std::min(*workload.context, model.network.trained_context);
+  }
   return workload;
+}
+
+// All that can be refused or changed before a backend starts.
+void prepare(OpenModel& model, const LoadOptions& options, size_t model_count) {
+  const Workload workload = workload_of(model, options.workload, model_count);
+  const uint32_t most_context = workload.context.value_or(model.network.trained_context);
+  require_trained_context(model.network, most_context);
+  if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, most_context);
+  if (options.cache_element) set_cache_element(model.network.graph, *options.cache_element);
+  if (options.quantise_to) quantise_model(model.network, *options.quantise_to);
+}
+
+// After a failed load, takes the best device out of the ranking. False if there is no other, or the user has a say.
+bool pass_over_best(backends::Survey& survey, const kit::Problem& problem) {
+  const backends::Request& request = survey.request;
+  const bool is_automatic = survey.named.empty() && !request.strict && request.gpu_layers.empty();
+  if (!is_automatic || survey.ranking.size() < 2 || problem.reason == ENGINE_REASON_CANCELLED) return false;
+  const backends::Candidate failed = survey.ranking.front();
+  survey.plugins[failed.plugin].findings.devices[failed.device].problem = problem;
+  survey.ranking.erase(survey.ranking.begin());
+  log::warning("{} did not load the model, so {} is next [{}]: {}", survey.id(failed), survey.id(survey.ranking.front()),
+               problem.reason, backends::as_sentences(problem));
+  return true;
 }
 
 }  // namespace
@@ -65,75 +89,69 @@ OpenModel OpenModel::open(const std::filesystem::path& path) {
 
 /// A model that has its devices and its share of their memory, and has yet to be loaded.
 struct LoadedModel::Planned {
-  Planned(OpenModel opened, backends::Survey& survey, const Workload& workload, size_t prompt_tokens)
-      : model(std::move(opened)),
+  Planned(const OpenModel& opened, backends::Survey& survey, const Workload& workload, size_t prompt_tokens)
+      : model(opened),
         devices(survey),
         fit(model.network, devices, workload,
             static_cast<uint32_t>(std::min<size_t>(prompt_tokens + room_to_answer, kit::none))) {}
 
-  OpenModel model;
+  const OpenModel& model;
   backends::DeviceSet devices;
   Fit fit;
-  double seconds = 0;
 };
 
-std::vector<std::unique_ptr<LoadedModel::Planned>> LoadedModel::plan(std::span<OpenModel> models,
+std::vector<std::unique_ptr<LoadedModel::Planned>> LoadedModel::plan(std::span<const OpenModel> models,
                                                                      const LoadOptions& options,
                                                                      backends::Survey& survey) {
-  for (OpenModel& model : models) {
-    const Workload workload = workload_of(model, options.workload, models.size());
-    const uint32_t most_context = workload.context.value_or(model.network.trained_context);
-    require_trained_context(model.network, most_context);
-    if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, most_context);
-    if (options.cache_element) set_cache_element(model.network.graph, *options.cache_element);
-    if (options.quantise_to) quantise_model(model.network, *options.quantise_to);
-  }
-
-  const Stopwatch stopwatch;
-  survey = backends::survey_plugins(options.backend);
-  backends::say_what_is_skipped(survey);
   static std::mutex planning;  // two fits at once would count on the same free memory
   const std::lock_guard lock(planning);
   std::vector<std::unique_ptr<Planned>> planned;
   planned.reserve(models.size());
   const bool any_has_experts = std::ranges::any_of(models, has_experts);
-  for (OpenModel& model : models) {
+  for (const OpenModel& model : models) {
     // A fit refuses --cpu-experts for a dense model, which is right only if the flag is of no use to another.
     survey.request.cpu_experts = any_has_experts && !has_experts(model) ? std::nullopt : options.backend.cpu_experts;
     const Workload workload = workload_of(model, options.workload, models.size());
-    planned.push_back(std::make_unique<Planned>(std::move(model), survey, workload, options.prompt_tokens));
+    planned.push_back(std::make_unique<Planned>(model, survey, workload, options.prompt_tokens));
   }
   for (size_t index = 0; index < planned.size(); ++index) {
     Fit& fit = planned[index]->fit;
     fit.grow(static_cast<uint32_t>(planned.size() - index));
     if (options.prompt_tokens > 0) require_room_to_answer(options.prompt_tokens, fit.capacity().limits.context);
-    planned[index]->seconds = stopwatch.seconds();
   }
   return planned;
 }
 
 std::vector<std::unique_ptr<LoadedModel>> LoadedModel::load_together(std::vector<OpenModel> models,
                                                                      const LoadOptions& options) {
-  backends::Survey survey;
-  std::vector<std::unique_ptr<LoadedModel>> loaded;
-  for (const std::unique_ptr<Planned>& planned : plan(models, options, survey)) {
-    if (models.size() > 1) log::info("loading {}", planned->model.network.name);
-    loaded.emplace_back(new LoadedModel(*planned, options));
+  for (OpenModel& model : models) prepare(model, options, models.size());
+  const Stopwatch stopwatch;
+  backends::Survey survey = backends::survey_plugins(options.backend);
+  backends::say_what_is_skipped(survey);
+  for (;;) {
+    try {
+      const std::vector<std::unique_ptr<Planned>> plans = plan(models, options, survey);
+      const double start_seconds = stopwatch.seconds();
+      std::vector<std::unique_ptr<LoadedModel>> loaded;
+      for (const std::unique_ptr<Planned>& planned : plans) {
+        if (models.size() > 1) log::info("loading {}", planned->model.network.name);
+        loaded.emplace_back(new LoadedModel(*planned, options, start_seconds));
+      }
+      return loaded;
+    } catch (const kit::Error& error) {
+      if (!pass_over_best(survey, error.problem())) throw;
+    }
   }
-  return loaded;
 }
 
 LoadedModel::LoadedModel(OpenModel model, const LoadOptions& options)
-    : LoadedModel(std::move(model), options, backends::Survey()) {}
+    : LoadedModel(std::move(*load_together({std::move(model)}, options).front())) {}
 
-LoadedModel::LoadedModel(OpenModel model, const LoadOptions& options, backends::Survey&& survey)
-    : LoadedModel(*plan({&model, 1}, options, survey).front(), options) {}
-
-LoadedModel::LoadedModel(Planned& planned, const LoadOptions& options)
+LoadedModel::LoadedModel(Planned& planned, const LoadOptions& options, double start_seconds)
     : model_(planned.model),
       main_side_(planned.fit.main_side()),
       uses_(planned.fit.uses()),
-      start_seconds_(planned.seconds) {
+      start_seconds_(start_seconds) {
   const Stopwatch stopwatch;
   const Capacity& capacity = planned.fit.capacity();
   say_what_was_chosen(network(), planned.fit, options);

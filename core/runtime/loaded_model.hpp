@@ -35,6 +35,7 @@ struct LoadOptions {
 class LoadedModel {
  public:
   /// Throws bad_input, before it reads any weights, if the model does not fit beside the others of this process.
+  /// If a device that was chosen automatically fails to load it, the next one is tried, with a warning.
   LoadedModel(OpenModel model, const LoadOptions& options);
 
   /// Gives each model its weights and a working context, in order, before they divide the memory that remains.
@@ -57,10 +58,9 @@ class LoadedModel {
  private:
   struct Planned;
 
-  static std::vector<std::unique_ptr<Planned>> plan(std::span<OpenModel> models, const LoadOptions& options,
+  static std::vector<std::unique_ptr<Planned>> plan(std::span<const OpenModel> models, const LoadOptions& options,
                                                     backends::Survey& survey);
-  LoadedModel(OpenModel model, const LoadOptions& options, backends::Survey&& survey);
-  LoadedModel(Planned& planned, const LoadOptions& options);
+  LoadedModel(Planned& planned, const LoadOptions& options, double start_seconds);
 
   OpenModel model_;
   size_t main_side_;

@@ -162,6 +162,9 @@ Quality measure_quality(Scheduler& scheduler, std::span<const Chunk> chunks, con
   }
 
   Quality quality = summarise(losses, hashes);
+  if (!std::isfinite(quality.perplexity)) {
+    fail("the perplexity is not finite: the model rules out tokens of the text. The file may be damaged.");
+  }
   if (comparison) quality.reference = comparison->result();
   return quality;
 }

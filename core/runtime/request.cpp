@@ -34,7 +34,7 @@ void check_request(const Request& request, const Capacity& capacity) {
 void require_finite(const Event& event) {
   if (!event.non_finite) return;
   fail(
-      "the model's logits after {} tokens are not finite. The file may be damaged; if it runs with another --backend, "
+      "the model's outputs after {} tokens are not finite. The file may be damaged; if it runs with another --backend, "
       "this backend is at fault.",
       event.index + 1);
 }

@@ -22,11 +22,12 @@ constexpr uint32_t least_gain = 32;
 // A device that prefers steps no longer than this loses little if they end at every checkpoint.
 constexpr uint32_t short_step_tokens = 2 * checkpoint_interval;
 
-// Negative infinity is a model's way to rule a token out.
-bool are_usable(std::span<const float> logits) {
+// Negative infinity is a model's way to rule a token out, but has no meaning in a vector or a score.
+bool is_usable(std::span<const float> output, bool is_logits) {
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  if (!is_logits) return std::ranges::all_of(output, is_finite);
   const auto is_broken = [](float logit) { return std::isnan(logit) || (std::isinf(logit) && logit > 0); };
-  return std::ranges::none_of(logits, is_broken) &&
-         std::ranges::any_of(logits, [](float logit) { return std::isfinite(logit); });
+  return std::ranges::none_of(output, is_broken) && std::ranges::any_of(output, is_finite);
 }
 
 }  // namespace
@@ -255,7 +256,7 @@ void Scheduler::collect_step() {
         events_.emplace_back(Event{.request = row.request, .index = row.index, .reused_tokens = *job.reused});
     if (job.scores()) {
       event.logits = std::span(logits_).subspan(number * width, width);
-      event.non_finite = !are_usable(event.logits);
+      event.non_finite = !is_usable(event.logits, capacity_.vector_size == 0);
     } else {
       kit::Sample sample = flight.sampled_on_device
                                ? std::move(samples.at(number))

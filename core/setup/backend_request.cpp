@@ -1,8 +1,8 @@
 #include "core/setup/backend_request.hpp"
 
-#include <cctype>
 #include <charconv>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/runtime/loaded_model.hpp"
 
@@ -16,9 +16,8 @@ backends::MemoryLimit parse_memory_limit(const std::string& text) {
   const size_t size_at = text.rfind('=') + 1;  // 0 if there is none
   const char* end = text.data() + text.size();
   double amount = 0;
-  std::string unit(std::from_chars(text.data() + size_at, end, amount).ptr, end);
+  std::string unit = ascii::lower_case({std::from_chars(text.data() + size_at, end, amount).ptr, end});
   std::erase(unit, ' ');
-  for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   const double bytes = units.contains(unit) ? amount * units.at(unit) : 0;
   if (size_at == 1 || !(bytes >= 1 && bytes < 0x1p63)) {
     bad_input("--memory-limit takes a size with its unit, such as 8GiB or cuda:0=7500MB, not '{}'", text);

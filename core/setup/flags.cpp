@@ -48,6 +48,7 @@ Flag& Flag::choices(std::vector<std::string> allowed) {
 
 Flag& Flag::comma_separated() {
   comma_separated_ = true;
+  description_.value_name += ",..";
   return *this;
 }
 
@@ -106,7 +107,7 @@ Flag& Flags::add(std::string names, bool& target, std::string help) {
                 [&target](const Flag&, const auto&) { target = true; });
 }
 
-std::string Flags::shown_number(double value) { return format("{:g}", value); }
+std::string Flags::shown_number(double value) { return format("{}", value); }
 
 Flag& Flags::append(Flag::Description description, Flag::Store store) {
   return flags_.emplace_back(std::move(description), std::move(store));

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 PAGE_SIZE = 4
+TLS_HANDSHAKE = b"\x16"
 
 
 def is_lfs(name):
@@ -29,11 +31,15 @@ class MockHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
         self.token = None  # demanded if set
+        self.refusal = "Access is restricted."
         self.storage = None  # another MockHub that downloads are redirected to
+        self.next_pages_at = self.url
         self.resumes = True
         self.faults = []  # one for each download to come: "corrupt", "extra", or the number of bytes to stop after
         self.rewrite_entry = lambda entry: entry
+        self.moved_to = None  # an origin to which everything is redirected, below /moved/
         self.portal = False  # answers everything with a web page
+        self.tls = None  # an ssl.SSLContext, with which the same port speaks https too
         self.requests = []  # (path, headers)
         self.downloads = []  # (name, first byte)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -41,6 +47,12 @@ class MockHub(ThreadingHTTPServer):
     def __exit__(self, *exception):
         self.shutdown()
         self.server_close()
+
+    def get_request(self):
+        connection, address = super().get_request()
+        if self.tls and connection.recv(1, socket.MSG_PEEK) == TLS_HANDSHAKE:
+            connection = self.tls.wrap_socket(connection, server_side=True)
+        return connection, address
 
     @property
     def commit(self):
@@ -69,10 +81,12 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         hub.requests.append((self.path, self.headers))
         url = urlsplit(self.path)
-        if hub.portal:
+        if hub.moved_to and not url.path.startswith("/moved/"):
+            self.answer(302, headers={"Location": f"{hub.moved_to}/moved{self.path}"})
+        elif hub.portal:
             self.answer(200, b"<html>Please sign in</html>")
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
-            self.answer(401, headers={"X-Error-Message": "Access is restricted."})
+            self.answer(401, headers={"X-Error-Message": hub.refusal})
         elif "/acme/old-name/" in url.path:
             self.answer(307, headers={"Location": self.path.replace("old-name", "model")})
         elif url.path == "/api/models/acme/model/revision/main":
@@ -88,7 +102,7 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         entries = [{"type": "directory", "path": "folder"}, *map(hub.entry, hub.files)]
         following = first + PAGE_SIZE
-        link = {"Link": f'<{hub.url}{path}?cursor={following}>; rel="next"'} if following < len(entries) else {}
+        link = {"Link": f'<{hub.next_pages_at}{path}?cursor={following}>; rel="next"'} if following < len(entries) else {}
         self.answer(200, json.dumps(entries[first:following]).encode(), link)
 
     def send_file(self, name):

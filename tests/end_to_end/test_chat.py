@@ -122,6 +122,16 @@ def test_lines_are_edited_recalled_and_continued_in_any_locale(engine):
         assert json.loads(chat.expect(rb'\{"model".*\}\r\n'))["prompt_tokens"] == prompt_tokens("one\ntwo")
 
 
+def test_logits_that_are_not_finite_end_the_chat_with_an_error(engine, source_folder):
+    whole = (source_folder / "models" / "demo.gguf").read_bytes()
+    (engine.home / "damaged.gguf").write_bytes(whole[: -(len(whole) // 2)].ljust(len(whole), b"\xff"))
+    (engine.home / "config.toml").write_text('aliases.demo = "damaged.gguf"')
+    with Chat(engine, "--config", "config.toml") as chat:
+        chat.type("Hello\n")
+        chat.expect(rb"error: .*not finite")
+        assert chat.process.wait(PATIENCE_SECONDS) == 1
+
+
 def test_the_chat_works_where_libedit_cannot_be_loaded(engine):
     for name in ("libedit.so.0", "libedit.so.2"):
         (engine.home / name).write_text("not a library")

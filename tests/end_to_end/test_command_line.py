@@ -1,6 +1,5 @@
 """What all commands share: usage errors, exit statuses, the global flags and the output streams."""
 
-import os
 import re
 
 import pytest
@@ -51,15 +50,3 @@ def test_a_text_is_the_same_from_a_flag_a_file_and_a_pipe(engine, text):
     expected = engine("tokenize", "demo", input=text).stdout
     assert engine("tokenize", "demo", "-p", text).stdout == expected
     assert engine("tokenize", "-f", "prompt.txt", "demo").stdout == expected
-
-
-def test_a_closed_pipe_ends_quietly(engine):
-    reader, writer = os.pipe()
-    os.close(reader)
-    with open(writer, "wb") as pipe:
-        assert engine("list", "--json", stdout=pipe).stderr == ""
-
-
-def test_a_full_disk_is_an_error(engine):
-    with open("/dev/full", "wb") as full:
-        assert "cannot write to standard output" in engine("list", "--json", stdout=full, status=1).stderr

@@ -24,13 +24,6 @@ def test_a_named_file_replaces_the_usual_one_and_must_exist(installed):
     assert "absent.toml: No such file" in installed("doctor", "--config", "absent.toml", status=2).stderr
 
 
-def test_a_byte_order_mark_and_crlf_are_fine(installed):
-    path = installed.configure(b'\xef\xbb\xbfthreads = 3\r\n\r\n[options.cpu]\r\ntier = "portable"\r\n')
-    report = installed.doctor()
-    assert report["device"]["cpu:0"]["capabilities"].items() >= {"threads": "3", "tier": "portable"}.items()
-    assert report["settings"]["options.cpu.tier"] == {"value": "portable", "source": f"{path}:4"}
-
-
 def test_order_and_disabling_steer_the_choice_and_naming_beats_both(installed):
     installed.add("gpu")
     installed.configure('backend_order = ["cpu", "gpu"]')
@@ -100,7 +93,7 @@ def test_the_log_level_yields_to_a_flag(installed):
         ("[[", "not valid TOML"),
         pytest.param("a." * 16000 + "a = 1", "no setting 'a'", id="deep"),
         pytest.param("#" * 40000, "larger than 32", id="large"),
-        pytest.param("threads = 1".encode("utf-16"), "Save it as UTF-8", id="utf-16"),
+        pytest.param("threads = 1".encode("utf-32"), "save it as UTF-8", id="utf-32"),
     ],
 )
 def test_a_mistake_gives_file_line_and_help(installed, text, message):

@@ -2,12 +2,15 @@
 
 import os
 import pty
+import resource
 import shlex
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fake_nvidia import SHORT_RUN, SYSTEM_LIBRARIES, Machine
+from installation import installed_fixture, without_root  # noqa: F401
 
 
 @pytest.fixture
@@ -223,7 +226,47 @@ def test_a_cache_that_cannot_be_created_is_done_without(machine):
     assert machine.json(*SHORT_RUN)["device"] == "cuda:0"
 
 
-def test_a_kernel_that_does_not_compile_shows_the_log(machine):
+def test_a_full_disk_leaves_nothing_half_written_in_the_cache(machine):
+    machine.healthy()
+    machine.env["FAKE_CUDA_LOG"] = None
+    result = machine(*SHORT_RUN, "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20)))
+    assert '"device": "cuda:0"' in result.stdout
+    assert list(machine.cache.iterdir()) == []
+
+
+def test_a_read_only_cache_is_used_and_left_alone(installed, build_folder):
+    shutil.copy(build_folder / "lib/engine/plugins/cuda.so", installed.plugins)
+    machine = Machine(installed, build_folder, installed.prefix / "root")
+    machine.healthy()
+    machine(*SHORT_RUN)
+    for node in machine.root.glob("dev/*"):
+        node.chmod(0o666)
+    machine.log.chmod(0o666)
+    machine.cache.chmod(0o555)
+    entries = sorted(machine.cache.iterdir())
+    for architecture, compiles in [(90, False), (89, True)]:
+        machine.driver(architecture=architecture)
+        machine.log.write_text("")
+        assert machine.json(*SHORT_RUN, **without_root())["device"] == "cuda:0"
+        assert ("compile product.cu" in machine.log.read_text()) == compiles
+    assert sorted(machine.cache.iterdir()) == entries
+    machine.cache.chmod(0o755)
+
+
+def test_processes_that_fill_the_cache_together_leave_it_whole(machine):
+    machine.healthy()
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda _: machine.json(*SHORT_RUN)["device"], range(4))) == ["cuda:0"] * 4
+    assert machine.take_calls("compile product.cu")
+    assert list(machine.cache.glob("*partial*")) == []
+    machine(*SHORT_RUN)
+    assert machine.take_calls("compile") == []
+
+
+def test_a_kernel_that_does_not_compile_shows_the_log_and_fails_only_a_named_backend(machine):
     machine.healthy()
     machine.nvrtc(kernels=6)
-    assert "the compiler's log" in machine(*SHORT_RUN, status=1).stderr
+    assert "the compiler's log" in machine(*SHORT_RUN, "--backend", "cuda", status=1).stderr
+    result = machine(*SHORT_RUN, "--json")
+    assert "cuda:0 did not load the model, so cpu:0 is next" in result.stderr and "the compiler's log" in result.stderr
+    assert '"device": "cpu:0"' in result.stdout

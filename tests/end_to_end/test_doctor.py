@@ -36,14 +36,14 @@ def test_a_terminal_gets_colours(installed):
 def test_the_self_test_passes_and_measures_the_cpu(installed):
     test = installed.doctor("--self-test")["device"]["cpu:0"]["self_test"]
     assert test["passed"] > 0 and test["failed"] == 0
-    assert test["gigabytes_per_second"] > 0
+    assert test["bandwidth_gigabytes_per_second"] > 0
 
 
 def test_the_self_test_catches_wrong_results(installed):
     installed.add("one", "one_op")
     arguments = ["--backend", "one", "--option", "op=linear", "--option", "wrong=1"]
     test = installed.doctor("--self-test", *arguments, status=1)["device"]["one:0"]["self_test"]
-    assert test["failed"] > 0 and "linear" in test["failures"][0]
+    assert test["failed"] > 0 and "linear" in test["failures"][0]["case"]
 
 
 def test_the_self_test_finds_a_device_that_does_not_open(installed):
@@ -58,7 +58,7 @@ def test_a_supported_model_gets_its_placement_and_context(installed):
     assert model["supported"] and model["checks"]["architecture"]["detail"] == "llama"
     assert "f16" in model["checks"]["encodings"]["detail"]
     assert (model["device"], model["largest_context"]) == ("one:0", 1024)
-    assert {"op": "embed", "nodes": 1, "device": "cpu:0", "why": "it has only linear"} in model["moves"]
+    assert {"op": "embed", "nodes": 1, "device": "cpu:0", "message": "it has only linear"} in model["moves"]
 
 
 def test_each_unsupported_part_of_a_model_is_named(installed):

@@ -36,6 +36,25 @@ def whole_size(engine, model, *arguments):
     return size_of(placement(engine, model, *arguments)["a:0"])
 
 
+FULL = "taken=999999999"
+
+
+def test_an_automatic_choice_that_fails_to_load_gives_way_to_the_next(gpus):
+    expected = gpus.json("run", "demo", *CONTINUE, "--backend", "cpu")["text"]
+    result = gpus("run", "demo", *CONTINUE, "--json", "--option", f"a.{FULL}", "--option", f"b.{FULL}")
+    assert "a:0 did not load the model, so b:0 is next [out_of_memory]: the small GPU is full" in result.stderr
+    assert "b:0 did not load the model, so cpu:0 is next" in result.stderr
+    assert (json.loads(result.stdout)["device"], json.loads(result.stdout)["text"]) == ("cpu:0", expected)
+    with Server(gpus, "demo", FIXTURES / "llama", "--option", f"a.{FULL}") as server:
+        assert server.log.read_text().count(" on b:0 ") == 2
+
+
+@pytest.mark.parametrize("choice", [("--backend", "a"), ("--device", "a:0"), ("--strict",), ("--gpu-layers", 2)])
+def test_a_failure_to_load_is_final_if_the_user_had_a_say(gpus, choice):
+    result = gpus("run", "demo", *CONTINUE, *choice, "--option", f"a.{FULL}", status=1)
+    assert "error: the small GPU is full" in result.stderr and "is next" not in result.stderr
+
+
 def test_a_model_that_fits_stays_on_the_best_gpu(gpus):
     result = gpus("run", "demo", *CONTINUE, "--json")
     [use] = json.loads(result.stdout)["placement"]

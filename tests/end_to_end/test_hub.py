@@ -6,7 +6,9 @@ import json
 import os
 import pty
 import resource
+import shutil
 import socket
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -33,6 +35,19 @@ def hub(engine):
 @pytest.fixture
 def cache(engine):
     return engine.home / ".cache/huggingface/hub/models--acme--model"
+
+
+@pytest.fixture
+def certificate(hub, tmp_path):
+    """Lets the hub speak https too."""
+    if not shutil.which("openssl"):
+        pytest.skip("the openssl program is not installed")
+    path = tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", path, "-keyout", tmp_path / "key.pem"], check=True, capture_output=True)
+    hub.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    hub.tls.load_cert_chain(path, tmp_path / "key.pem")
+    return path
 
 
 def pull(engine, name="hf:acme/model", **options):
@@ -208,8 +223,51 @@ def test_the_token_follows_a_redirect_only_within_the_hub(engine, hub):
         assert [headers["Authorization"] for _, headers in storage.requests] == [None, None]
 
 
+@pytest.mark.parametrize("target", ["http://localhost", "https://127.0.0.1"])
+def test_the_token_does_not_go_to_another_host_or_scheme_on_the_same_port(engine, hub, certificate, target):
+    hub.moved_to = f"{target}:{hub.server_port}"
+    engine("pull", "hf:acme/model", env={"HF_TOKEN": "hf_secret", "SSL_CERT_FILE": certificate}, status=2)
+    assert [headers["Authorization"] for _, headers in hub.requests] == ["Bearer hf_secret", None]
+
+
+def test_a_secure_hub_cannot_redirect_to_plain_http(engine, hub, certificate):
+    hub.moved_to = hub.url
+    env = {"HF_ENDPOINT": hub.url.replace("http", "https"), "SSL_CERT_FILE": certificate}
+    assert "which is not https" in engine("pull", "hf:acme/model", env=env, status=1).stderr
+    assert len(hub.requests) == 1
+
+
+def test_the_token_does_not_follow_a_listing_to_another_server(engine, hub):
+    with MockHub() as other:
+        hub.files |= named("a", "b")
+        hub.next_pages_at, other.files = other.url, hub.files
+        pull(engine, env={"HF_TOKEN": "hf_secret"})
+        assert [headers["Authorization"] for _, headers in other.requests] == [None]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_token_file_may_be_saved_on_windows(engine, hub, encoding):
+    hub.token = "hf_secret"
+    (engine.home / "token").write_bytes("hf_secret\r\n".encode(encoding))
+    assert pull(engine, env={"HF_TOKEN_PATH": engine.home / "token"}).name == Q4
+
+
+def test_a_download_may_go_to_a_folder_and_have_a_name_with_spaces_and_accents(engine, hub):
+    hub.files = {"modèles à moi/été #1-Q4_0.gguf": WEIGHTS}
+    path = pull(engine, env={"HF_HOME": engine.home / "Téléchargements de Zoë"})
+    assert path.name == "été #1-Q4_0.gguf" and path.read_bytes() == WEIGHTS
+
+
+def test_messages_do_not_land_in_a_download_when_standard_error_is_closed(engine, hub):
+    hub.faults = [1000]
+    assert engine("pull", "hf:acme/model", "-v", preexec_fn=lambda: os.close(2)).stdout
+    assert hub.downloads == [(Q4, 0), (Q4, 1000)]
+    assert [path.read_bytes() for path in engine.home.rglob("*.lock")] == [b""]
+
+
 def test_names_and_hashes_from_a_hub_cannot_leave_the_cache(engine, hub, tmp_path):
     hub.files = named("../../../../escaped-Q4_K_M.gguf", f"{tmp_path}/escaped-Q4_0.gguf", "a\\escaped-Q6_K.gguf", Q8)
+    hub.files |= named(".. /escaped-Q5_0.gguf", "a/../../../../escaped-Q5_1.gguf", "C:escaped-Q4_1.gguf")
     assert pull(engine).name == Q8
 
     index = json.dumps({"weight_map": {"a": "../escaped.safetensors"}}).encode()

@@ -16,9 +16,16 @@
 namespace engine::cli {
 
 struct SelfTest {
+  struct Failure {
+    std::string name;  ///< of the case
+    std::string message;
+
+    std::string text() const { return name + ": " + message; }
+  };
+
   size_t passed = 0;
   size_t skipped = 0;
-  std::vector<std::string> failures;
+  std::vector<Failure> failures;
   std::optional<double> bytes_per_second;
 };
 

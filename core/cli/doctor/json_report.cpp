@@ -26,12 +26,14 @@ Json uuid_json(const kit::Device& device) {
 }
 
 Json self_test_json(const SelfTest& test) {
+  Json failures = Json::array();
+  for (const auto& [name, message] : test.failures) failures.add(Json::object().set("case", name).set("message", message));
   return Json::object()
       .set("passed", test.passed)
       .set("skipped", test.skipped)
       .set("failed", test.failures.size())
-      .set("failures", test.failures)
-      .set("gigabytes_per_second", test.bytes_per_second ? Json(*test.bytes_per_second / 1e9) : Json());
+      .set("failures", failures)
+      .set("bandwidth_gigabytes_per_second", test.bytes_per_second ? Json(*test.bytes_per_second / 1e9) : Json());
 }
 
 Json device_json(const Diagnosis& diagnosis, const backends::PluginReport& plugin, size_t index) {
@@ -90,7 +92,7 @@ Json model_json(const ModelCheck& model) {
                   .set("op", move.op)
                   .set("nodes", move.nodes)
                   .set("device", move.destination)
-                  .set("why", move.why));
+                  .set("message", move.why));
   }
   return Json::object()
       .set("path", model.path.string())

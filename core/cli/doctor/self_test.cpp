@@ -12,7 +12,7 @@ SelfTest test_device(backends::OpenDevice& device) {
   SelfTest test{.passed = report.count(Status::passed),
                 .skipped = report.count(Status::declined) + report.count(Status::not_offered) + report.not_run};
   for (const conformance::Outcome& outcome : report.outcomes) {
-    if (outcome.status == Status::failed) test.failures.push_back(format("{}: {}", outcome.name, outcome.message));
+    if (outcome.status == Status::failed) test.failures.push_back({outcome.name, outcome.message});
   }
   if (!test.failures.empty()) return test;  // the speed of wrong results is of no interest
 
@@ -20,7 +20,7 @@ SelfTest test_device(backends::OpenDevice& device) {
     test.bytes_per_second = backends::measure_bandwidth(device.plugin_backend(), device.device());
   } catch (const kit::Error& error) {
     if (error.problem().reason == ENGINE_REASON_UNSUPPORTED) return test;
-    test.failures.push_back(format("bandwidth: {}", error.what()));
+    test.failures.push_back({"bandwidth", error.what()});
   }
   return test;
 }

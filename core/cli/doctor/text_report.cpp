@@ -95,7 +95,7 @@ class TextReport {
     std::string painted = test.passed > 0 ? palette_.green(counts) : palette_.yellow(counts);
     if (!test.failures.empty()) painted = palette_.red(counts);
     painted_field(2, "self-test", painted, width);
-    for (const std::string& failure : test.failures) field(2, "", failure, width);
+    for (const SelfTest::Failure& failure : test.failures) field(2, "", failure.text(), width);
     if (test.bytes_per_second) field(2, "bandwidth", format("{:.1f} GB/s", *test.bytes_per_second / 1e9), width);
   }
 
@@ -131,8 +131,9 @@ class TextReport {
       const std::string& name = survey.plugins[best.plugin].findings.devices[best.device].name;
       heading("Selected", palette_.green(printable(survey.id(best))) + "  " + printable(name));
     }
-    if (!survey.named.empty())
+    if (!survey.named.empty()) {
       line(1, palette_.dim("A backend was named, so no other was probed. --backend auto shows all."));
+    }
   }
 
   const Diagnosis& diagnosis_;

@@ -24,7 +24,8 @@ void for_each_in_parallel(size_t count, size_t threads, const MakeWorker& make_w
   };
   threads = std::min({threads, count, size_t{std::max(1U, std::thread::hardware_concurrency())}});
   std::vector<std::future<void>> others;
-  for (size_t i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
+  // Deferred only if no thread can be had, and then it finds nothing left to do.
+  for (size_t i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async | std::launch::deferred, work));
   if (count > 0) work();
   for (auto& other : others) other.get();
 }

@@ -66,7 +66,7 @@ class SmallGpu : public ReferenceBackend {
 Plugin describe() {
   return {
       "1",
-      {{"memory", "The bytes of each device, separated by spaces"}, {"pages", "The page sizes on offer"}},
+      {{"memory", "The bytes of each device, separated by spaces"}, {"pages", "The page sizes on offer"}, {"taken", "Bytes that another program takes once the device has been probed"}},
       [](const Host&, const Options& options, Findings& findings) {
         for (const uint64_t size : memories(options)) {
           findings.devices.push_back(
@@ -81,6 +81,7 @@ Plugin describe() {
       [](const Host& host, const Options& options, uint32_t device) -> std::unique_ptr<Backend> {
         static std::map<uint32_t, Card> cards;
         cards[device].size = memories(options).at(device);
+        if (options.count("taken") != 0) cards[device].size -= std::stoull(options.at("taken"));
         return std::make_unique<SmallGpu>(host, cards[device]);
       }};
 }
