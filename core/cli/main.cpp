@@ -1,6 +1,9 @@
 #include <engine/plugin.h>
 
+#include <atomic>
 #include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <new>
 
 #include "core/backends/ranking.hpp"
@@ -13,6 +16,22 @@
 
 namespace engine::cli {
 namespace {
+
+constexpr const char* out_of_memory = "error: out of memory. Try a smaller model or a smaller --context.\n";
+
+// A failed allocation cannot always be thrown as far as main: not from a destructor, nor while an error is reported.
+void never_abort_for_memory() {
+  static std::atomic<bool> memory_ran_out = false;
+  std::set_new_handler([] {
+    memory_ran_out = true;
+    throw std::bad_alloc();
+  });
+  static const std::terminate_handler usual = std::set_terminate([] {
+    if (!memory_ran_out) usual();
+    std::fputs(out_of_memory, stderr);
+    std::_Exit(static_cast<int>(Fault::runtime));
+  });
+}
 
 int run(std::span<char* const> arguments) {
   const std::string version =
@@ -41,6 +60,7 @@ int report(Fault fault, std::string_view message) {
 int main(int count, char** arguments) {
   using engine::Fault;
   using engine::cli::report;
+  engine::cli::never_abort_for_memory();
   try {
     return engine::cli::run(engine::os::start_program(count, arguments));
   } catch (const engine::cli::OutputClosed&) {
@@ -50,7 +70,8 @@ int main(int count, char** arguments) {
   } catch (const engine::kit::Error& error) {
     return report(Fault::runtime, engine::backends::as_sentences(error.problem()));
   } catch (const std::bad_alloc&) {
-    return report(Fault::runtime, "out of memory. Try a smaller model or a smaller --context.");
+    std::fputs(engine::cli::out_of_memory, stderr);
+    return static_cast<int>(Fault::runtime);
   } catch (const std::exception& error) {
     return report(Fault::runtime, error.what());
   }

@@ -126,8 +126,11 @@ class RandomSchedule {
         requests_[scheduler.add(request)] = request;
       }
       if (!requests_.empty() && one_in(20)) cancel(scheduler, between(0, requests_.size() - 1));
+      if (one_in(100)) scheduler.clear_prefix_cache();
       advance(scheduler, outputs_);
       const SchedulerStatistics now = scheduler.statistics();
+      ASSERT_EQ(now.running + now.waiting, unfinished());
+      ASSERT_LE(now.free_pages + now.cached_pages, now.pages) << "a page is both free and held";
       ASSERT_LE(now.running, scheduler.capacity().limits.counts.sequences);
       ASSERT_TRUE(now.running + now.waiting > 0 || now.free_pages + now.cached_pages == now.pages) << "a page is lost";
     }
@@ -138,6 +141,8 @@ class RandomSchedule {
     EXPECT_EQ(end.free_slots, end.slots);
   }
 
+  size_t cancellations() const { return cancelled_.size(); }
+
   size_t reused_tokens() const {
     size_t sum = 0;
     for (const auto& [id, output] : outputs_) sum += output.reused;
@@ -145,6 +150,10 @@ class RandomSchedule {
   }
 
  private:
+  size_t unfinished() const {
+    return requests_.size() - std::ranges::count_if(outputs_, [](const auto& output) { return output.second.ended; });
+  }
+
   Request make_request(const Capacity& capacity) {
     const uint32_t context = capacity.limits.context;
     Request request;
@@ -166,6 +175,7 @@ class RandomSchedule {
     if (one_in(8) && capacity.vocabulary_size == vocabulary_size) request.filter = std::make_shared<NoRepeats>();
     if (one_in(8)) request.score_from = request.prompt.size() - between(1, std::min<size_t>(request.prompt.size(), 40));
     if (one_in(8)) request.tokens_per_step = between(1, 1 + context / 12);
+    if (one_in(8)) request.use_prefix_cache = false;
     return request;
   }
 
@@ -199,6 +209,8 @@ TEST(Scheduler, AnyScheduleGivesEachRequestItsOwnResultAndAllPagesBack) {
     size_t fed_tokens = 0;
     size_t reused_tokens = 0;
     size_t preemptions = 0;
+    size_t cancellations = 0;
+    size_t copies = 0;
     for (uint32_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
       SCOPED_TRACE(seed);
       RandomSchedule schedule(seed);
@@ -211,10 +223,14 @@ TEST(Scheduler, AnyScheduleGivesEachRequestItsOwnResultAndAllPagesBack) {
       fed_tokens += executor.fed_tokens;
       reused_tokens += schedule.reused_tokens();
       preemptions += scheduler.statistics().preemptions;
+      cancellations += schedule.cancellations();
+      copies += executor.copies;
     }
     EXPECT_GT(fed_tokens, 1000U);
     EXPECT_GT(reused_tokens, 1000U);
     EXPECT_TRUE(preemptions > 10 || memory.windows.empty()) << preemptions;
+    EXPECT_TRUE(copies > 10 || memory.windows.empty()) << copies;
+    EXPECT_GT(cancellations, 100U);
   }
 }
 
