@@ -21,6 +21,8 @@ std::string describe(LoadError::Cause cause, const std::string& detail) {
       return " needs the symbol " + detail + ", which no library provides";
     case old_dependency:
       return " needs a newer library: " + detail;
+    case no_memory:
+      return " does not fit the limit on this process's memory: " + detail;
     default:
       return " cannot be loaded: " + detail;
   }

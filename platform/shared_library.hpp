@@ -9,7 +9,7 @@ namespace engine::platform {
 /// Why a library did not load, as a sentence that names it.
 class LoadError : public std::runtime_error {
  public:
-  enum class Cause { absent, missing_dependency, missing_symbol, old_dependency, other };
+  enum class Cause { absent, missing_dependency, missing_symbol, old_dependency, no_memory, other };
 
   /// `detail` is the name of what is missing, or else the system's words.
   LoadError(Cause cause, const std::filesystem::path& library, const std::string& detail = {});

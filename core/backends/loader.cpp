@@ -32,6 +32,8 @@ kit::Problem explain_refusal(const std::filesystem::path& plugin, const platform
               platform::is_windows ? "Install the plugin again, with the DLLs that came with it, or update its driver."
                                    : "If that library is not the system's own, take its folder out of LD_LIBRARY_PATH; "
                                      "otherwise rebuild the plugin on this system."};
+    case no_memory:
+      return {ENGINE_REASON_OUT_OF_MEMORY, error.what(), "Raise it with `ulimit -v`."};
     default:
       return {"load_failed", error.what(),
               platform::is_windows ? "Install the plugin again."

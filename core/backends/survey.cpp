@@ -138,6 +138,17 @@ std::string first_remedy(const std::vector<PluginReport>& plugins) {
   return {};
 }
 
+// It is then not the backend that is at fault. A card that is full is another matter.
+bool lacks_host_memory(const PluginReport& plugin) {
+  const auto is_short = [](const std::optional<kit::Problem>& problem) {
+    return problem && problem->reason == ENGINE_REASON_OUT_OF_MEMORY;
+  };
+  if (plugin.findings.devices.empty()) return is_short(plugin.problem);
+  return std::ranges::any_of(plugin.findings.devices, [&](const kit::Device& device) {
+    return device.kind == kit::DeviceKind::cpu && is_short(device.problem);
+  });
+}
+
 void require_usable(const PluginReport& plugin, uint32_t index) {
   const std::vector<kit::Device>& devices = plugin.findings.devices;
   if (plugin.problem || (index < devices.size() && devices[index].problem)) {
@@ -162,6 +173,7 @@ void Survey::refuse() const {
   for (const PluginReport& plugin : plugins) reasons += list_reasons(plugin);
   if (plugins.empty())
     throw Error(Fault::no_backend, "no usable backend: no plugin was found. " + list_folders(folders));
+  if (std::ranges::any_of(plugins, lacks_host_memory)) fail("too little memory to start a backend:{}", reasons);
   if (named.empty()) throw NoBackend("no usable backend:" + reasons, first_remedy(plugins));
   for (const Named& name : named) {
     if (name.device) require_usable(*std::ranges::find(plugins, name.plugin, &PluginReport::name), *name.device);

@@ -28,7 +28,8 @@ class EmbedCommand : public Command {
     const Workload workload{.context = std::max<uint32_t>(tokens.size(), 1)};
     LoadedModel model = load_model(std::move(opened), backend_, global, workload, 0, Task::embed);
     const std::vector<float> vector = embed(model, {tokens}).vectors.front();
-    print_json(global.json ? result_json(model).set("prompt_tokens", tokens.size()).set("embedding", vector) : Json(vector));
+    print_json(global.json ? result_json(model).set("prompt_tokens", tokens.size()).set("embedding", vector)
+                           : Json(vector));
     return 0;
   }
 

@@ -200,7 +200,8 @@ HttpResponse HttpClient::get(const HttpRequest& request) {
 std::string encode_url_path(std::string_view path) {
   std::string encoded;
   for (const char letter : path) {
-    const bool plain = ascii::is_alphanumeric(static_cast<uint8_t>(letter)) || std::string_view("-._/").find(letter) != std::string_view::npos;
+    const bool plain = ascii::is_alphanumeric(static_cast<uint8_t>(letter)) ||
+                       std::string_view("-._/").find(letter) != std::string_view::npos;
     encoded += plain ? std::string(1, letter) : format("%{:02X}", static_cast<uint8_t>(letter));
   }
   return encoded;

@@ -75,8 +75,8 @@ bool pass_over_best(backends::Survey& survey, const kit::Problem& problem) {
   const backends::Candidate failed = survey.ranking.front();
   survey.plugins[failed.plugin].findings.devices[failed.device].problem = problem;
   survey.ranking.erase(survey.ranking.begin());
-  log::warning("{} did not load the model, so {} is next [{}]: {}", survey.id(failed), survey.id(survey.ranking.front()),
-               problem.reason, backends::as_sentences(problem));
+  log::warning("{} did not load the model, so {} is next [{}]: {}", survey.id(failed),
+               survey.id(survey.ranking.front()), problem.reason, backends::as_sentences(problem));
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "platform/system_loader.hpp"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #include "platform/shared_library.hpp"
 
@@ -16,6 +17,14 @@ std::string system_words(const std::string& what) {
   return what.substr(found + opening.size(), end - found - opening.size());
 }
 
+// The loader has the same words for a file system that is mounted noexec.
+bool ran_out_of_memory(const std::string& words) {
+  rlimit limit{};
+  const bool is_limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  return is_limited && (words.ends_with("failed to map segment from shared object") ||
+                        words.ends_with("cannot map zero-fill pages") || words.ends_with("Cannot allocate memory"));
+}
+
 LoadError explain(const std::filesystem::path& library, const std::string& words) {
   using enum LoadError::Cause;
   constexpr std::string_view undefined = "undefined symbol: ";
@@ -29,7 +38,8 @@ LoadError explain(const std::filesystem::path& library, const std::string& words
   }
   if (words.find(": version `") != std::string::npos) return {old_dependency, library, words};
   const std::string own_name = library.string() + ": ";
-  return {other, library, words.starts_with(own_name) ? words.substr(own_name.size()) : words};
+  return {ran_out_of_memory(words) ? no_memory : other, library,
+          words.starts_with(own_name) ? words.substr(own_name.size()) : words};
 }
 
 }  // namespace

@@ -271,7 +271,8 @@ class PluginBackend final : public Backend {
     const int32_t support = table_.supports(context_, known_->view(), program_index, node_index, &why);
     if (support == ENGINE_SUPPORT_NATIVE || support == ENGINE_SUPPORT_REFERENCE) return {Support{support}};
     Problem problem = abi::to_problem(why);
-    const bool is_no_answer = problem.reason == ENGINE_REASON_DEVICE_LOST || problem.reason == ENGINE_REASON_OUT_OF_MEMORY;
+    const bool is_no_answer =
+        problem.reason == ENGINE_REASON_DEVICE_LOST || problem.reason == ENGINE_REASON_OUT_OF_MEMORY;
     if (is_no_answer) throw Error(std::move(problem));
     return {Support::no, problem.message};
   }

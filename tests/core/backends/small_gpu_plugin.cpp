@@ -66,7 +66,9 @@ class SmallGpu : public ReferenceBackend {
 Plugin describe() {
   return {
       "1",
-      {{"memory", "The bytes of each device, separated by spaces"}, {"pages", "The page sizes on offer"}, {"taken", "Bytes that another program takes once the device has been probed"}},
+      {{"memory", "The bytes of each device, separated by spaces"},
+       {"pages", "The page sizes on offer"},
+       {"taken", "Bytes that another program takes once the device has been probed"}},
       [](const Host&, const Options& options, Findings& findings) {
         for (const uint64_t size : memories(options)) {
           findings.devices.push_back(
