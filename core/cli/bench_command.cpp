@@ -71,7 +71,7 @@ class BenchCommand : public Command {
     backend_.describe(flags);
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const std::vector<SpeedTest> tests = list_tests();
     const Workload workload = workload_for(tests);
     if (backend_.context && *backend_.context < *workload.context) {
@@ -85,7 +85,6 @@ class BenchCommand : public Command {
       for (Json& result : report.results) result.set("profile", Json());
     }
     if (global.json) print_json(report.json.set("results", report.results));
-    return 0;
   }
 
  private:
@@ -97,7 +96,7 @@ class BenchCommand : public Command {
   };
 
   Report measure(const std::vector<SpeedTest>& tests, const Workload& workload, const GlobalFlags& global) const {
-    LoadedModel model = load_model(OpenModel::open(resolve_model(model_, global)), backend_, global, workload);
+    LoadedModel model = load_model(OpenModel::from(open_model_files(model_, global)), backend_, global, workload);
     if (profile_) require_timing(model);
     if (!global.json) print_heading(model);
 

@@ -28,8 +28,8 @@ class Command {
 
   virtual void describe(Flags& flags) = 0;
 
-  /// Returns the exit status. An engine::Error is printed, and its fault becomes the status.
-  virtual int run(const GlobalFlags& global) = 0;
+  /// An engine::Error is printed, and its fault becomes the exit status.
+  virtual void run(const GlobalFlags& global) = 0;
 };
 
 struct CommandEntry {

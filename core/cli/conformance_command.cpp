@@ -55,7 +55,7 @@ class ConformanceCommand : public Command {
     backend_.describe_choice(flags);
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     if (plugin_.has_value() == (backend_.backend.has_value() || !backend_.devices.empty())) {
       bad_input("conformance checks one plugin. Give either --backend NAME or the path of its file.");
     }
@@ -89,7 +89,6 @@ class ConformanceCommand : public Command {
     }
     if (report.count(Status::failed) != 0) fail("the plugin does not conform. Run one case again with --filter NAME.");
     if (!report.ok()) fail("the plugin ran none of the cases.");
-    return 0;
   }
 
   std::optional<std::filesystem::path> plugin_;

@@ -16,13 +16,13 @@ class DoctorCommand : public Command {
     backend_.describe(flags);
   }
 
-  int run(const GlobalFlags& global) override {
-    const auto path = model_ ? std::optional(resolve_model(*model_, global)) : std::nullopt;
+  void run(const GlobalFlags& global) override {
+    const auto files = model_ ? std::optional(open_model_files(*model_, global)) : std::nullopt;
     Diagnosis diagnosis{backends::survey_plugins(backend_request(backend_, global.settings)),
                         settings_in_force(global)};
     backends::Survey& survey = diagnosis.survey;
     if (self_test_) diagnosis.self_tests = run_self_tests(survey);
-    if (path) diagnosis.model = check_model(*path, survey, backend_);
+    if (files) diagnosis.model = check_model(*files, survey, backend_);
     if (!survey.ranking.empty()) backends::require_options_accepted(survey.plugins[survey.ranking.front().plugin]);
 
     print_verdict(global.json ? json_report(diagnosis).text() + "\n" : text_report(diagnosis, global.verbose));
@@ -31,7 +31,6 @@ class DoctorCommand : public Command {
       if (!test.failures.empty()) fail("{} failed its self-test: {}", id, test.failures.front().text());
     }
     if (diagnosis.model && !diagnosis.model->supported()) bad_input("not all that {} needs is supported", *model_);
-    return 0;
   }
 
  private:

@@ -16,10 +16,10 @@ class EmbedCommand : public Command {
     backend_.describe(flags);
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const std::string text = text_.read_required();
     if (text.empty()) bad_input("the text is empty; use -p TEXT or -f FILE");
-    OpenModel opened = OpenModel::open(resolve_model(model_, global));
+    OpenModel opened = OpenModel::from(open_model_files(model_, global));
     require_task(opened.network, Task::embed);
     const std::vector<Token> tokens = opened.tokenizer.encode(text, {.parse_special = false});
     const uint32_t most = backend_.context.value_or(opened.network.trained_context);
@@ -30,7 +30,6 @@ class EmbedCommand : public Command {
     const std::vector<float> vector = embed(model, {tokens}).vectors.front();
     print_json(global.json ? result_json(model).set("prompt_tokens", tokens.size()).set("embedding", vector)
                            : Json(vector));
-    return 0;
   }
 
  private:

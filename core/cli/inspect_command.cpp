@@ -7,7 +7,6 @@
 #include "core/cli/json.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/terminal.hpp"
-#include "core/formats/model_files.hpp"
 
 namespace engine::cli {
 namespace {
@@ -163,10 +162,9 @@ class InspectCommand : public Command {
  public:
   void describe(Flags& flags) override { flags.add("MODEL", model_, "The model to list").required(); }
 
-  int run(const GlobalFlags& global) override {
-    const ModelFiles files = ModelFiles::open(resolve_model(model_, global));
+  void run(const GlobalFlags& global) override {
+    const ModelFiles files = open_model_files(model_, global);
     global.json ? print_json(report(files)) : print_listing(files);
-    return 0;
   }
 
  private:

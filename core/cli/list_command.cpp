@@ -13,14 +13,14 @@ class ListCommand : public Command {
  public:
   void describe(Flags& /*flags*/) override {}
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const std::vector<hub::CachedModel> models = hub::cached_models();
     const std::string cache = hub::cache_folder().string();
     if (global.json) {
       Json entries = Json::array();
       for (const hub::CachedModel& model : models) entries.add(to_json(model));
       print_json(Json::object().set("cache", cache).set("models", entries));
-      return 0;
+      return;
     }
     if (models.empty()) log::info("There are no models in {}. Fetch one with `engine pull hf:owner/repo`.", cache);
     size_t width = 0;
@@ -28,7 +28,6 @@ class ListCommand : public Command {
     for (const hub::CachedModel& model : models) {
       print_untrusted(format("{:<{}}  {:>10}\n", model.reference.text(), width, format_bytes(model.bytes)));
     }
-    return 0;
   }
 };
 

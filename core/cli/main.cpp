@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <exception>
 #include <new>
+#include <system_error>
 
 #include "core/backends/ranking.hpp"
 #include "core/base/error.hpp"
@@ -33,18 +34,17 @@ void never_abort_for_memory() {
   });
 }
 
-int run(std::span<char* const> arguments) {
+void run(std::span<char* const> arguments) {
   const std::string version =
       format("engine {} (plugin ABI {}.{})", ENGINE_VERSION, ENGINE_PLUGIN_ABI_MAJOR, ENGINE_PLUGIN_ABI_MINOR);
   GlobalFlags global;
   const std::unique_ptr<Command> command = parse_command_line(arguments, version, global);
-  if (!command) return 0;
+  if (!command) return;
 
   global.settings = config::load_settings(global.config);
   log::set_level(global.quiet ? log::Level::error : global.verbose ? log::Level::debug : global.settings.log_level);
-  const int status = command->run(global);
+  command->run(global);
   print("");  // reports a failure to write what is still buffered
-  return status;
 }
 
 // Not through the log, which a configuration may have turned off.
@@ -62,7 +62,8 @@ int main(int count, char** arguments) {
   using engine::cli::report;
   engine::cli::never_abort_for_memory();
   try {
-    return engine::cli::run(engine::os::start_program(count, arguments));
+    engine::cli::run(engine::os::start_program(count, arguments));
+    return 0;
   } catch (const engine::cli::OutputClosed&) {
     return 0;
   } catch (const engine::Error& error) {
@@ -72,6 +73,9 @@ int main(int count, char** arguments) {
   } catch (const std::bad_alloc&) {
     std::fputs(engine::cli::out_of_memory, stderr);
     return static_cast<int>(Fault::runtime);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::resource_unavailable_try_again) return report(Fault::runtime, error.what());
+    return report(Fault::runtime, "cannot start a thread: memory is short, or the limit on processes is reached.");
   } catch (const std::exception& error) {
     return report(Fault::runtime, error.what());
   }

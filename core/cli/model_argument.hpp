@@ -1,11 +1,11 @@
 #pragma once
 
 #include "core/cli/command.hpp"
-#include "core/setup/model_name.hpp"
+#include "core/formats/model_files.hpp"
 
 namespace engine::cli {
 
-/// find_model, with a progress bar for a download.
-std::filesystem::path resolve_model(const std::string& name, const GlobalFlags& global);
+/// Opens what MODEL names, with a progress bar for a download.
+ModelFiles open_model_files(const std::string& name, const GlobalFlags& global);
 
 }  // namespace engine::cli

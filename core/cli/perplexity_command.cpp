@@ -52,9 +52,9 @@ class PerplexityCommand : public Command {
     backend_.describe(flags);
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const std::string text = text_.read_required();
-    OpenModel opened = OpenModel::open(resolve_model(model_, global));
+    OpenModel opened = OpenModel::from(open_model_files(model_, global));
     const uint32_t length = backend_.context.value_or(std::min(default_chunk_length, opened.network.trained_context));
     require_trained_context(opened.network, length);
     const std::vector<Chunk> chunks = cut_into_chunks(opened.tokenizer, text, length, chunks_.value_or(SIZE_MAX));
@@ -79,7 +79,6 @@ class PerplexityCommand : public Command {
                 describe_model(model));
       print_quality(quality);
     }
-    return 0;
   }
 
  private:

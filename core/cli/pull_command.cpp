@@ -1,8 +1,8 @@
 #include "core/cli/command.hpp"
 #include "core/cli/hub_output.hpp"
-#include "core/cli/model_argument.hpp"
 #include "core/cli/terminal.hpp"
 #include "core/hub/pull.hpp"
+#include "core/setup/model_name.hpp"
 
 namespace engine::cli {
 namespace {
@@ -11,7 +11,7 @@ class PullCommand : public Command {
  public:
   void describe(Flags& flags) override { flags.add("MODEL", model_, "hf:owner/repo[:quant]").required(); }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const hub::CachedModel model =
         hub::pull(hub::Reference::parse(expand_alias(model_, global.settings)), show_download);
     if (global.json) {
@@ -19,7 +19,6 @@ class PullCommand : public Command {
     } else {
       print_untrusted(model.path.string() + "\n");
     }
-    return 0;
   }
 
  private:

@@ -1,8 +1,8 @@
 #include "core/base/log.hpp"
 #include "core/cli/command.hpp"
 #include "core/cli/json.hpp"
-#include "core/cli/model_argument.hpp"
 #include "core/hub/cache.hpp"
+#include "core/setup/model_name.hpp"
 
 namespace engine::cli {
 namespace {
@@ -13,7 +13,7 @@ class RemoveCommand : public Command {
     flags.add("MODEL", model_, "hf:owner/repo:quant, or hf:owner/repo for all of its files").required();
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const hub::Reference reference = hub::Reference::parse(expand_alias(model_, global.settings));
     const uint64_t freed = hub::RepositoryCache(reference.repository).remove(reference.variant);
     if (global.json) {
@@ -21,7 +21,6 @@ class RemoveCommand : public Command {
     } else {
       log::info("removed {}, which frees {}", reference.text(), format_bytes(freed));
     }
-    return 0;
   }
 
  private:

@@ -52,10 +52,10 @@ class RunCommand : public Command {
     backend_.describe(flags);
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     check_flags(global);
     const std::optional<std::string> text = text_.read_with_piped_input();
-    OpenModel opened = OpenModel::open(resolve_model(model_, global));
+    OpenModel opened = OpenModel::from(open_model_files(model_, global));
     start_conversation(opened);
     if (text) {
       const chat::PreparedRequest request = request_for(*text);
@@ -65,7 +65,6 @@ class RunCommand : public Command {
       LoadedModel model = load_model(std::move(opened), backend_, global);
       converse(model, global);
     }
-    return 0;
   }
 
  private:

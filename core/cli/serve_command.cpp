@@ -47,7 +47,7 @@ class ServeCommand : public Command {
     backend_.describe(flags);
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const SamplingChoices sampling = configured_sampling(global.settings.sampling);
     resolve_sampling(sampling, {});
     const std::vector<std::string> names = public_names(global);
@@ -56,7 +56,7 @@ class ServeCommand : public Command {
 
     std::vector<OpenModel> opened;
     opened.reserve(models_.size());
-    for (const std::string& model : models_) opened.push_back(OpenModel::open(resolve_model(model, global)));
+    for (const std::string& model : models_) opened.push_back(OpenModel::from(open_model_files(model, global)));
     const Json report =
         json_report({backends::survey_plugins(backend_request(backend_, global.settings)), global.settings});
     server::Service service({guards_, queue_, sampling, report});
@@ -75,7 +75,6 @@ class ServeCommand : public Command {
       if (global.json) return print_json(Json::object().set("url", server.url()).set("models", served));
       print(format("Listening on {}\n", server.url()));
     });
-    return 0;
   }
 
  private:

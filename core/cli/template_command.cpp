@@ -5,7 +5,6 @@
 #include "core/cli/terminal.hpp"
 #include "core/cli/text_input.hpp"
 #include "core/formats/json.hpp"
-#include "core/formats/model_files.hpp"
 #include "core/text/chat/chat_template.hpp"
 #include "core/text/tokenizer.hpp"
 
@@ -20,16 +19,15 @@ class TemplateCommand : public Command {
         .required();
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const std::string context = read_text_file(context_);
     const std::string text = load(context, global).render_json(context).text;
     global.json ? print_json(Json::object().set("text", text)) : print_untrusted(text);
-    return 0;
   }
 
   ChatTemplate load(const std::string& context, const GlobalFlags& global) const {
     if (source_.ends_with(".jinja")) return ChatTemplate(read_text_file(source_));
-    const Tokenizer tokenizer = Tokenizer::load(ModelFiles::open(resolve_model(source_, global)));
+    const Tokenizer tokenizer = Tokenizer::load(open_model_files(source_, global));
     std::string_view source = tokenizer.chat_template("tool_use");
     if (source.empty() || !parse_json(context, "the context")["tools"]) source = tokenizer.chat_template();
     if (source.empty()) bad_input("{} has no chat template; give a FILE.jinja in its place", source_);

@@ -13,11 +13,12 @@
 #include "core/os/console.hpp"
 #include "core/os/files.hpp"
 #include "core/os/piped_input.hpp"
+#include "platform/names.hpp"
 
 namespace engine::cli {
 namespace {
 
-constexpr size_t largest_text = size_t{1} << 30;  // far above any context; it stops an endless pipe
+constexpr size_t largest_text = size_t{128} << 20;  // what a tokenizer takes, in UTF-16; it stops an endless pipe
 
 std::string read_all(std::FILE* file, std::string_view source) {
   std::string bytes;
@@ -86,7 +87,8 @@ std::optional<std::string> TextFlags::read_with_piped_input() const {
   if (!text || !prompt_ || file_) return text;
   const os::PipedInput input = os::wait_for_piped_input(patience_milliseconds);
   if (input == os::PipedInput::idle) {
-    log::warning("nothing has come on standard input, so only -p is used; `-f -` waits for it, `< /dev/null` does not");
+    log::warning("nothing has come on standard input, so only -p is used; `-f -` waits for it, `< {}` does not",
+                 platform::null_device);
   }
   return input == os::PipedInput::ready ? after_input(*text) : text;
 }

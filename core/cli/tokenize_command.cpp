@@ -2,7 +2,6 @@
 #include "core/cli/json.hpp"
 #include "core/cli/model_argument.hpp"
 #include "core/cli/text_input.hpp"
-#include "core/formats/model_files.hpp"
 #include "core/text/tokenizer.hpp"
 
 namespace engine::cli {
@@ -16,11 +15,10 @@ class TokenizeCommand : public Command {
     flags.add("--no-special", no_special_, "Neither add nor parse special tokens");
   }
 
-  int run(const GlobalFlags& global) override {
+  void run(const GlobalFlags& global) override {
     const std::string text = text_.read_required();
-    const Tokenizer tokenizer = Tokenizer::load(ModelFiles::open(resolve_model(model_, global)));
+    const Tokenizer tokenizer = Tokenizer::load(open_model_files(model_, global));
     print_json(tokenizer.encode(text, {.add_special = !no_special_, .parse_special = !no_special_}));
-    return 0;
   }
 
  private:

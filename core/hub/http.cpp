@@ -11,6 +11,7 @@
 #include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
+#include "core/hub/settings.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/system_library.hpp"
 
@@ -50,13 +51,6 @@ Value information(CURL* handle, CURLINFO what) {
 }
 
 std::string origin_of(const std::string& url) { return url.substr(0, url.find('/', url.find("//") + 2)); }
-
-long stall_seconds() {
-  const std::string text = os::variable("HF_HUB_DOWNLOAD_TIMEOUT").value_or("");
-  long seconds = 0;
-  std::from_chars(text.data(), text.data() + text.size(), seconds);
-  return seconds > 0 ? seconds : 30;
-}
 
 // The curl program and Python read these variables; the library by itself does not.
 void trust_configured_certificates(CURL* handle) {
@@ -109,7 +103,7 @@ class Exchange {
     set(handle_, CURLOPT_CONNECTTIMEOUT, connect_seconds);
     set(handle_, CURLOPT_TIMEOUT_MS, limit_milliseconds);
     set(handle_, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    set(handle_, CURLOPT_LOW_SPEED_TIME, stall_seconds());
+    set(handle_, CURLOPT_LOW_SPEED_TIME, long{stall_seconds()});
 #if LIBCURL_VERSION_NUM >= 0x075700
     set(handle_, CURLOPT_QUICK_EXIT, 1L);  // or a name server that never answers is waited for past every limit
 #endif

@@ -12,6 +12,7 @@ namespace {
 constexpr long first_answer_seconds = 8;
 constexpr size_t largest_page = size_t{32} << 20;
 constexpr int most_pages = 100;  // of 1,000 files each
+constexpr size_t most_files = 100000;
 constexpr int64_t largest_file = int64_t{1} << 44;
 
 constexpr const char* ways_round =
@@ -44,6 +45,7 @@ RemoteRepository::RemoteRepository(std::string repository)
     if (pages == most_pages) fail("the list of files of {} is longer than {} pages", repository_, most_pages);
     const Page page = ask(url, 0);
     read_answer(endpoint_, [&] { add_files(page.body); });
+    if (files_.size() > most_files) fail("{} has more than {} files", repository_, most_files);
     url = page.next;
   }
 }
@@ -51,8 +53,8 @@ RemoteRepository::RemoteRepository(std::string repository)
 RemoteRepository::Page RemoteRepository::ask(const std::string& url, long total_seconds) {
   std::string body;
   const auto collect = [&](uint64_t, std::string_view bytes) {
-    if (body.size() > largest_page) fail("an answer from {} is longer than {}", endpoint_, format_bytes(largest_page));
     body += bytes;
+    if (body.size() > largest_page) fail("an answer from {} is longer than {}", endpoint_, format_bytes(largest_page));
   };
   const HttpResponse response = client_.get({.url = url, .total_seconds = total_seconds, .receive = collect});
   if (!response.succeeded()) refuse(response);

@@ -1,6 +1,7 @@
 #include "core/hub/settings.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <fstream>
 
 #include "core/base/ascii.hpp"
@@ -59,6 +60,16 @@ std::string access_token() {
     bad_input("the access token, from HF_TOKEN or the token file, holds characters that no token has");
   }
   return token;
+}
+
+int stall_seconds() {
+  const std::string text = os::variable("HF_HUB_DOWNLOAD_TIMEOUT").value_or("30");
+  const char* end = text.data() + text.size();
+  int seconds = 0;
+  if (std::from_chars(text.data(), end, seconds).ptr != end || seconds < 1) {
+    bad_input("HF_HUB_DOWNLOAD_TIMEOUT must be a whole number of seconds above 0, not '{}'", text);
+  }
+  return seconds;
 }
 
 }  // namespace engine::hub

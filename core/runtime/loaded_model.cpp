@@ -82,10 +82,7 @@ bool pass_over_best(backends::Survey& survey, const kit::Problem& problem) {
 
 }  // namespace
 
-OpenModel OpenModel::open(const std::filesystem::path& path) {
-  const ModelFiles files = ModelFiles::open(path);
-  return {build_language_model(files), Tokenizer::load(files)};
-}
+OpenModel OpenModel::from(const ModelFiles& files) { return {build_language_model(files), Tokenizer::load(files)}; }
 
 /// A model that has its devices and its share of their memory, and has yet to be loaded.
 struct LoadedModel::Planned {

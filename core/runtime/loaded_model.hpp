@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/backends/open_device.hpp"
+#include "core/formats/model_files.hpp"
 #include "core/models/language_model.hpp"
 #include "core/runtime/fit.hpp"
 #include "core/runtime/scheduler.hpp"
@@ -14,7 +15,8 @@ namespace engine {
 /// All of a model that needs no device. It opens quickly, so that input can be checked before the slow load.
 struct OpenModel {
   /// Throws bad_input if the model is missing, damaged or unsupported.
-  static OpenModel open(const std::filesystem::path& path);
+  static OpenModel open(const std::filesystem::path& path) { return from(ModelFiles::open(path)); }
+  static OpenModel from(const ModelFiles& files);
 
   LanguageModel network;
   Tokenizer tokenizer;

@@ -7,8 +7,12 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-PAGE_SIZE = 4
+import pytest
+
 TLS_HANDSHAKE = b"\x16"
+WEIGHTS = bytes(range(256)) * 400
+Q4 = "model-Q4_K_M.gguf"
+Q8 = "model-Q8_0.gguf"
 
 
 def is_lfs(name):
@@ -33,11 +37,13 @@ class MockHub(ThreadingHTTPServer):
         self.token = None  # demanded if set
         self.refusal = "Access is restricted."
         self.storage = None  # another MockHub that downloads are redirected to
+        self.page_size = 4
         self.next_pages_at = self.url
         self.resumes = True
         self.faults = []  # one for each download to come: "corrupt", "extra", or the number of bytes to stop after
         self.rewrite_entry = lambda entry: entry
         self.moved_to = None  # an origin to which everything is redirected, below /moved/
+        self.redirects_in_a_circle = False
         self.portal = False  # answers everything with a web page
         self.tls = None  # an ssl.SSLContext, with which the same port speaks https too
         self.requests = []  # (path, headers)
@@ -83,6 +89,8 @@ class Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         if hub.moved_to and not url.path.startswith("/moved/"):
             self.answer(302, headers={"Location": f"{hub.moved_to}/moved{self.path}"})
+        elif hub.redirects_in_a_circle:
+            self.answer(302, headers={"Location": self.path})
         elif hub.portal:
             self.answer(200, b"<html>Please sign in</html>")
         elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
@@ -101,8 +109,10 @@ class Handler(BaseHTTPRequestHandler):
     def list_files(self, path, first):
         hub = self.server
         entries = [{"type": "directory", "path": "folder"}, *map(hub.entry, hub.files)]
-        following = first + PAGE_SIZE
-        link = {"Link": f'<{hub.next_pages_at}{path}?cursor={following}>; rel="next"'} if following < len(entries) else {}
+        following = first + hub.page_size
+        link = (
+            {"Link": f'<{hub.next_pages_at}{path}?cursor={following}>; rel="next"'} if following < len(entries) else {}
+        )
         self.answer(200, json.dumps(entries[first:following]).encode(), link)
 
     def send_file(self, name):
@@ -116,3 +126,14 @@ class Handler(BaseHTTPRequestHandler):
         hub.downloads.append((name, first))
         headers = {"Content-Range": f"bytes {first}-{len(contents) - 1}/{len(contents)}"} if first else {}
         self.answer(206 if first else 200, contents[first:], headers, fault if isinstance(fault, int) else None)
+
+
+@pytest.fixture(name="hub")
+def hub_fixture(engine):
+    """The hub that `engine` asks."""
+    if "cannot download" in engine("pull", "hf:acme/model", status=2).stderr:
+        pytest.skip("built with ENGINE_DOWNLOADS=OFF")
+    with MockHub() as hub:
+        hub.files = {"README.md": b"Hello", Q4: WEIGHTS, Q8: WEIGHTS * 2}
+        engine.environment.update(HF_ENDPOINT=hub.url + "/", HF_HUB_OFFLINE="0")
+        yield hub

@@ -244,11 +244,15 @@ def test_a_read_only_cache_is_used_and_left_alone(installed, build_folder):
     machine.log.chmod(0o666)
     machine.cache.chmod(0o555)
     entries = sorted(machine.cache.iterdir())
-    for architecture, compiles in [(90, False), (89, True)]:
-        machine.driver(architecture=architecture)
+
+    def compiles():
         machine.log.write_text("")
         assert machine.json(*SHORT_RUN, **without_root())["device"] == "cuda:0"
-        assert ("compile product.cu" in machine.log.read_text()) == compiles
+        return "compile product.cu" in machine.log.read_text()
+
+    assert not compiles()
+    machine.driver(architecture=80)
+    assert compiles() and compiles()
     assert sorted(machine.cache.iterdir()) == entries
     machine.cache.chmod(0o755)
 

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from conftest import BUILD_FOLDER
 from every_command import CPU, DEMO, MODELS, use_of
-from mock_hub import MockHub
+from mock_hub import hub_fixture  # noqa: F401
 from served import TEMPLATES, tokens_of, write_model
 
 # OSC with its bell, CSI in one character, and a return to the start of the line. As long as the demo's name.
@@ -34,7 +34,7 @@ def screen_of(engine, *arguments, status=0, env=None):
     assert process.wait() == status, sent
     redrawn = rb"\r(?=[^\r\n]*\x1b\[K)"  # a progress bar
     text = re.sub(OWN_CODES, b" ", re.sub(redrawn, b" ", sent)).decode()
-    assert "EVIL" in text
+    assert "EVIL" in text.replace(" ", "")  # each token of reasoning has its own colour codes
     assert not re.search("[\x00-\x08\x0a-\x1f\x7f-\x9f]", text), sent
     return text
 
@@ -78,14 +78,10 @@ def test_what_a_model_generates(engine, script, flags):
     screen_of(engine, "run", model, "-p", "Hello", *scripted, *flags, env=env)
 
 
-def test_what_a_hub_says(engine):
-    if "cannot download" in engine("pull", "hf:acme/model", status=2).stderr:
-        pytest.skip("built with ENGINE_DOWNLOADS=OFF")
-    with MockHub() as hub:
-        engine.environment.update(HF_ENDPOINT=hub.url, HF_HUB_OFFLINE="0")
-        hub.files = {f"{CODES}-Q4_0.gguf": b"ignored", "\x9b2JEVIL.gguf": b"fetched"}
-        screen_of(engine, "pull", "hf:acme/model", "-v")
-        screen_of(engine, "list")
-        screen_of(engine, "pull", "hf:acme/model:Q2_K", status=2)
-        hub.token, hub.refusal = "hf_secret", CODES.replace("\r", "")
-        screen_of(engine, "pull", "hf:acme/model", status=2)
+def test_what_a_hub_says(engine, hub):
+    hub.files = {f"{CODES}-Q4_0.gguf": b"ignored", "\x9b2JEVIL.gguf": b"fetched"}
+    screen_of(engine, "pull", "hf:acme/model", "-v")
+    screen_of(engine, "list")
+    screen_of(engine, "pull", "hf:acme/model:Q2_K", status=2)
+    hub.token, hub.refusal = "hf_secret", CODES.replace("\r", "")
+    screen_of(engine, "pull", "hf:acme/model", status=2)

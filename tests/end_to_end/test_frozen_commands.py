@@ -5,12 +5,8 @@ import re
 import subprocess
 
 import pytest
-import tomllib
-from conftest import SOURCE_FOLDER
-from every_command import MODELS, USES, commands_of, use_of
+from every_command import CPU, MODELS, USES, commands_of, use_of
 from installation import installed_fixture, options  # noqa: F401
-
-CONFIGURATION = SOURCE_FOLDER / "tests" / "fixtures" / "release_1.0" / "config.toml"
 
 # A flag that takes a value ends in an equals sign.
 GLOBAL = "-h,--help --json -v,--verbose -q,--quiet --config="
@@ -146,31 +142,39 @@ def test_the_members_that_tell_of_trouble_stay(installed):
     assert report["failures"] and departures(report, RESULTS["conformance"]) == []
 
 
-def test_a_configuration_with_every_key_opens_and_applies(engine):
-    stored = tomllib.loads(CONFIGURATION.read_text())
-    settings = engine.json("doctor", "--config", CONFIGURATION)["settings"]
-    keys = [name for name, value in stored.items() if not isinstance(value, dict) and name != "format"]
-    keys += ["options.cpu.tier", *(f"{table}.{name}" for table in ("aliases", "sampling") for name in stored[table])]
-    assert [key for key in keys if not settings[key]["source"].startswith(str(CONFIGURATION))] == []
-
-    result = engine("run", "toy", "-p", "Hello", "-n", 1, "--json", "--config", CONFIGURATION)
-    assert json.loads(result.stdout)["sampling"] == stored["sampling"]
-    assert result.stderr == ""
-    assert (MODELS / "llama.gguf").samefile(engine.json("inspect", "nearby", "--config", CONFIGURATION)["path"])
+def test_the_words_that_members_hold_stay(engine):
+    run = ("run", "demo", "--raw", "-p", "It was", "--temperature", 0, *CPU)
+    assert engine.json(*run, "-n", 1)["finish_reason"] == "length"
+    assert engine.json(*run, "--stop", " ")["finish_reason"] == "stop"
+    assert [result["test"] for result in engine.json(*use_of(engine, "bench"))["results"]] == ["prefill", "decode"]
+    assert [engine.json("inspect", model)["format"] for model in ("demo", MODELS / "bert")] == ["gguf", "safetensors"]
+    plugins = engine.json("doctor", env={"ENGINE_DISABLED_PLUGINS": "cpu,cuda,vulkan"}, status=3)["plugins"]
+    assert {(plugin["status"], plugin["reason"]) for plugin in plugins} == {("skipped", "disabled")}
+    [device] = engine.json("doctor", *CPU)["plugins"][0]["devices"]
+    assert (device["id"], device["status"], device["kind"]) == ("cpu:0", "ok", "cpu")
 
 
 @pytest.mark.parametrize(
-    ("variable", "key", "value"),
+    ("command", "plainly"),
     [
-        ("ENGINE_LOG_LEVEL", "log_level", "error"),
-        ("ENGINE_BACKEND", "backend", "cpu"),
-        ("ENGINE_BACKEND_ORDER", "backend_order", "cpu"),
-        ("ENGINE_DISABLED_PLUGINS", "disabled_plugins", "vulkan"),
-        ("ENGINE_PROBE_TIMEOUT", "probe_timeout", "90"),
-        ("ENGINE_THREADS", "threads", "3"),
+        ("run", lambda result: result["text"].removesuffix("\n") + "\n"),
+        ("embed", lambda result: json.dumps(result["embedding"])),
+        ("tokenize", json.dumps),
+        ("template", lambda result: result["text"]),
+        ("pull", lambda result: result["path"] + "\n"),
     ],
 )
-def test_the_variables_stay(engine, variable, key, value):
-    report = engine.json("doctor", env={"ENGINE_CONFIG": CONFIGURATION, variable: value})
-    assert report["config_file"] == str(CONFIGURATION)
-    assert report["settings"][key] == {"value": value, "source": variable}
+def test_the_plain_output_is_the_result_and_nothing_else(engine, command, plainly):
+    output = engine(*use_of(engine, command)).stdout
+    if command in ("embed", "tokenize"):
+        output = json.dumps(json.loads(output))
+    assert output == plainly(engine.json(*use_of(engine, command)))
+
+
+@pytest.mark.parametrize("command", [command for command in FLAGS if "--backend=" in FLAGS[command]])
+def test_the_exit_statuses_stay(engine, command):
+    arguments = (*use_of(engine, command), "--json")
+    with open("/dev/full", "wb") as full:
+        engine(*arguments, stdout=full, status=1)
+    assert engine(*arguments, "--threads", "many", status=2).stdout == ""
+    assert engine(*arguments, "--backend", "absent", status=3).stdout == ""

@@ -13,23 +13,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from mock_hub import MockHub, blob_name
+from mock_hub import Q4, Q8, WEIGHTS, MockHub, blob_name, hub_fixture  # noqa: F401
 
-WEIGHTS = bytes(range(256)) * 400
-Q4 = "model-Q4_K_M.gguf"
-Q8 = "model-Q8_0.gguf"
 CHECKPOINT = {"config.json": b"{}", "tokenizer.json": b"[]", "tokenizer_config.json": b""}
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
-
-
-@pytest.fixture
-def hub(engine):
-    if "cannot download" in engine("pull", "hf:acme/model", status=2).stderr:
-        pytest.skip("built with ENGINE_DOWNLOADS=OFF")
-    with MockHub() as hub:
-        hub.files = {"README.md": b"Hello", Q4: WEIGHTS, Q8: WEIGHTS * 2}
-        engine.environment.update(HF_ENDPOINT=hub.url + "/", HF_HUB_OFFLINE="0")
-        yield hub
 
 
 @pytest.fixture
@@ -188,6 +175,35 @@ def test_pull_mends_a_file_that_was_damaged_in_the_cache(engine, hub):
     assert pull(engine).read_bytes() == WEIGHTS
 
 
+def test_a_cached_model_that_does_not_open_points_to_pull(engine, hub, source_folder):
+    hub.files = {Q4: (source_folder / "models/demo.gguf").read_bytes()}
+    os.truncate(pull(engine), 5000)
+    assert "`engine pull hf:acme/model` checks" in engine("inspect", "hf:acme/model", status=2).stderr
+    assert "is corrupt; fetching it again" in engine("pull", "hf:acme/model").stderr
+    engine("inspect", "hf:acme/model")
+
+
+@pytest.mark.parametrize(
+    ("misbehaviour", "message"),
+    [
+        (lambda: {"redirects_in_a_circle": True}, "redirects more than 10 times"),
+        (lambda: {"files": named(*map(str, range(100))), "page_size": 1}, "longer than 100 pages"),
+        (lambda: {"files": named(*map(str, range(100001))), "page_size": 200000}, "more than 100000 files"),
+        (lambda: {"rewrite_entry": lambda entry: entry | {"note": " " * (11 << 20)}}, "longer than 32.0 MiB"),
+        (lambda: {"rewrite_entry": lambda entry: entry | {"size": 2**44 + 1}}, str(2**44)),
+    ],
+    ids=["redirects", "pages", "files", "answer", "size"],
+)
+def test_a_hub_that_goes_past_a_limit_is_refused(engine, hub, misbehaviour, message):
+    vars(hub).update(misbehaviour())
+    assert message in engine("pull", "hf:acme/model", status=1).stderr
+
+
+def test_a_timeout_that_is_no_number_is_named(engine, hub):
+    message = engine("pull", "hf:acme/model", env={"HF_HUB_DOWNLOAD_TIMEOUT": "1m"}, status=2).stderr
+    assert "HF_HUB_DOWNLOAD_TIMEOUT must be a whole number" in message and hub.requests == []
+
+
 def test_more_bytes_than_listed_are_refused(engine, hub, cache):
     hub.faults = ["extra"]
     assert "other bytes" in engine("pull", "hf:acme/model", status=1).stderr
@@ -268,6 +284,7 @@ def test_messages_do_not_land_in_a_download_when_standard_error_is_closed(engine
 def test_names_and_hashes_from_a_hub_cannot_leave_the_cache(engine, hub, tmp_path):
     hub.files = named("../../../../escaped-Q4_K_M.gguf", f"{tmp_path}/escaped-Q4_0.gguf", "a\\escaped-Q6_K.gguf", Q8)
     hub.files |= named(".. /escaped-Q5_0.gguf", "a/../../../../escaped-Q5_1.gguf", "C:escaped-Q4_1.gguf")
+    hub.files |= named("a/" * 512 + "escaped-Q4_K_S.gguf")
     assert pull(engine).name == Q8
 
     index = json.dumps({"weight_map": {"a": "../escaped.safetensors"}}).encode()

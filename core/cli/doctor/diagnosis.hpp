@@ -10,6 +10,7 @@
 #include "core/backends/survey.hpp"
 #include "core/cli/json.hpp"
 #include "core/config/settings.hpp"
+#include "core/formats/model_files.hpp"
 #include "core/runtime/fit.hpp"
 #include "core/setup/backend_flags.hpp"
 
@@ -62,7 +63,7 @@ struct Diagnosis {
 std::map<std::string, SelfTest> run_self_tests(backends::Survey& survey);
 
 /// Reads no weights. The flags' context is one that must fit.
-ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, const BackendFlags& flags);
+ModelCheck check_model(const ModelFiles& files, backends::Survey& survey, const BackendFlags& flags);
 
 /// Such as "discrete_gpu".
 std::string kind_name(kit::DeviceKind kind);

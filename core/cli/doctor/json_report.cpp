@@ -27,8 +27,9 @@ Json uuid_json(const kit::Device& device) {
 
 Json self_test_json(const SelfTest& test) {
   Json failures = Json::array();
-  for (const auto& [name, message] : test.failures)
+  for (const auto& [name, message] : test.failures) {
     failures.add(Json::object().set("case", name).set("message", message));
+  }
   return Json::object()
       .set("passed", test.passed)
       .set("skipped", test.skipped)

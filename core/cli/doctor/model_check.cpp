@@ -108,9 +108,8 @@ bool ModelCheck::supported() const {
   return std::all_of(aspects.begin(), aspects.end(), [](const ModelAspect& aspect) { return aspect.supported; });
 }
 
-ModelCheck check_model(const std::filesystem::path& path, backends::Survey& survey, const BackendFlags& flags) {
-  const ModelFiles files = ModelFiles::open(path);
-  ModelCheck check{.path = path};
+ModelCheck check_model(const ModelFiles& files, backends::Survey& survey, const BackendFlags& flags) {
+  ModelCheck check{.path = files.path()};
   std::optional<LanguageModel> model = examine_network(check, files, flags);
   examine_text(check, files);
   if (!model) return check;

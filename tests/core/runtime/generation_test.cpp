@@ -57,6 +57,18 @@ TEST(Sampler, RepetitionCoversThePromptAndTheOtherPenaltiesOnlyTheAnswer) {
   EXPECT_EQ(sampler.row(6).adjustments.size(), 3U);
 }
 
+TEST(Sampler, ABiasAddsToThePenaltiesAndBringsNoneOfItsOwn) {
+  const SamplingSettings settings{
+      .repetition_penalty = 2, .frequency_penalty = 1, .presence_penalty = 4, .logit_bias = {{1, 10.0F}, {2, 20.0F}}};
+  Sampler sampler(settings, {});
+  sampler.accept(1);
+  sampler.accept(1);
+  const std::vector<kit::Adjustment>& adjustments = sampler.row(2).adjustments;
+  ASSERT_EQ(adjustments.size(), 2U);
+  EXPECT_EQ(std::pair(adjustments[0].factor, adjustments[0].offset), std::pair(2.0F, 4.0F));
+  EXPECT_EQ(std::pair(adjustments[1].factor, adjustments[1].offset), std::pair(1.0F, 20.0F));
+}
+
 TEST(Sampler, TheUserBeatsTheModelAndOurFilterStepsAside) {
   const SamplingSettings settings = resolve_sampling({.temperature = 0.5F}, {.temperature = 1.5F, .top_k = 20});
   EXPECT_EQ(settings.temperature, 0.5F);
