@@ -13,4 +13,7 @@ std::string_view decode_text(std::string_view bytes, std::string_view source, st
 /// The same, for a caller that keeps the text.
 std::string decode_text(std::string bytes, std::string_view source);
 
+/// Whether the text would take more than so many bytes in UTF-8. It is far quicker than decoding.
+bool decodes_to_more_than(std::string_view bytes, size_t most);
+
 }  // namespace engine

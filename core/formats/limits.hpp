@@ -10,7 +10,7 @@ namespace engine::limit {
 
 constexpr size_t gguf_header_bytes = size_t{128} << 20;  // it may hold a vocabulary and a copy of tokenizer.json
 constexpr size_t gguf_keys = 4096;
-/// tokenizer.json, a shard index or a safetensors header. The parser takes nearly seven times as much.
+/// tokenizer.json, a shard index, or all safetensors headers together. The parser takes nearly seven times as much.
 constexpr size_t large_json_bytes = size_t{64} << 20;
 /// Every other text file of a folder.
 constexpr size_t text_bytes = size_t{8} << 20;

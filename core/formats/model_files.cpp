@@ -103,10 +103,10 @@ struct ModelFiles::Contents {
         weight_map.refuse(engine::format("names more than the limit of {} shards", limit::shards));
       }
     }
+    uint64_t header_bytes = 0;
     for (const std::string_view name : names) {
-      TensorFile shard = read_safetensors(path / name);
-      // Or one large file could be parsed again under thousands of spellings.
-      if (shard.tensors.empty()) bad_input("{} is named as a shard, but holds no tensors", shard.name);
+      TensorFile shard = read_safetensors(path / name, header_bytes);
+      header_bytes += shard.header_bytes;
       add(std::move(shard));
     }
     for (size_t index = 0; index < weight_map.size(); ++index) {

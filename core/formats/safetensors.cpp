@@ -63,7 +63,7 @@ StoredTensor read_entry(const TensorFile& file, std::string_view name, const Met
 
 }  // namespace
 
-TensorFile read_safetensors(const std::filesystem::path& path) {
+TensorFile read_safetensors(const std::filesystem::path& path, uint64_t earlier_header_bytes) {
   TensorFile file = map_tensor_file(path);
   const std::string_view text = file.mapping->text();
   uint64_t header_size = 0;
@@ -75,6 +75,12 @@ TensorFile read_safetensors(const std::filesystem::path& path) {
   if (text.size() <= header_start || header_size > text.size() - header_start) {
     bad_input("{} is truncated: its {} bytes end within the header; download it again", file.name, text.size());
   }
+  if (header_size > limit::large_json_bytes - earlier_header_bytes) {
+    bad_input("{}: its header{} is larger than the limit of {}", file.name,
+              earlier_header_bytes == 0 ? "" : ", with those of the shards before it,",
+              format_bytes(limit::large_json_bytes));
+  }
+  file.header_bytes = header_size;
 
   const Metadata header = parse_json(text.substr(header_start, header_size), file.name);
   limit::require_at_most(header, limit::tensors, "tensors");

@@ -33,10 +33,10 @@ TextFile::TextFile(const std::filesystem::path& path, size_t max_bytes) : mappin
   const std::string name = path.string();
   const std::string_view stored = mapping_.text();
   refuse_failed_download(stored, name);
-  const bool may_fit = stored.size() <= 2 * max_bytes + 2;  // as UTF-16
-  if (may_fit) text_ = decode_text(stored, name, converted_);
-  if (!may_fit || text_.size() > max_bytes)
+  if (decodes_to_more_than(stored, max_bytes)) {
     bad_input("{} is larger than the limit of {}", name, format_bytes(max_bytes));
+  }
+  text_ = decode_text(stored, name, converted_);
 }
 
 }  // namespace engine

@@ -13,12 +13,14 @@ namespace engine {
 struct TensorFile {
   std::string name;
   std::shared_ptr<const os::MappedFile> mapping;
+  uint64_t header_bytes = 0;  ///< Of a safetensors file.
   Metadata metadata;
   std::vector<StoredTensor> tensors;
 };
 
 TensorFile read_gguf(const std::filesystem::path& path);
-TensorFile read_safetensors(const std::filesystem::path& path);
+/// The headers of a model's shards share one limit, and `earlier_header_bytes` of it are spent.
+TensorFile read_safetensors(const std::filesystem::path& path, uint64_t earlier_header_bytes = 0);
 
 /// How an encoding packs each row: in blocks of so many values and bytes.
 struct BlockLayout {

@@ -125,6 +125,24 @@ def test_the_largest_json_runs_out_of_values_before_memory(refusal, folder, item
     assert "limit of 6000000 values" in refusal("tokenize", folder, "-p", "a")
 
 
+@pytest.mark.parametrize("letter", "aé中🦙")
+def test_utf16_counts_as_the_utf8_that_it_becomes(engine, refusal, folder, letter):
+    text = letter * (8 * MIB // len(letter.encode()))
+    text += "a" * (8 * MIB - len(text.encode()))
+    (folder / "chat_template.jinja").write_text(text, encoding="utf-16")
+    engine("tokenize", folder, "-p", "a")
+    (folder / "chat_template.jinja").write_text(text + "a", encoding="utf-16")
+    assert "larger than the limit of 8.0 MiB" in refusal("tokenize", folder, "-p", "a")
+
+
+def test_the_headers_of_shards_share_one_limit(refusal, folder):
+    (folder / "model.safetensors").unlink()
+    (folder / "a").write_bytes(sized(b"{}"))
+    write_sparse(folder / "b", struct.pack("<Q", 64 * MIB - 1) + b"{", 65 * MIB)
+    edit(folder / "model.safetensors.index.json", {"weight_map": {"x": "a", "y": "b"}})
+    assert "with those of the shards before it, is larger than the limit of 64.0 MiB" in refusal("inspect", folder)
+
+
 def test_json_that_is_nested_too_deeply(refusal, folder):
     (folder / "config.json").write_text("[" * MIB + "]" * MIB)
     assert "limit of 64" in refusal("inspect", folder)

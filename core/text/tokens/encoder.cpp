@@ -166,9 +166,7 @@ void check_spans(std::span<const TextSpan> spans, size_t text_size) {
 }  // namespace
 
 std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  if (text.size() > max_text_bytes) {
-    bad_input("the text is {}, and the limit is {}", format_bytes(text.size()), format_bytes(max_text_bytes));
-  }
+  if (text.size() > max_text_bytes) bad_input("the text is larger than the limit of {}", format_bytes(max_text_bytes));
   utf8::require_valid(text, "the text");
   check_spans(options.literal_spans, text.size());
   const std::array everything{TextSpan{0, text.size()}};

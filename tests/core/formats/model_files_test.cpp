@@ -213,8 +213,6 @@ TEST_F(Files, IndexedShardsMayBeLinksAsInTheHubsCache) {
   const TemporaryFolder blobs;
   std::filesystem::create_symlink(blobs.write("blob", safetensors_of("other", "2")), folder.path() / "b.safetensors");
   EXPECT_TRUE(refuses("weight_map.two is in no shard"));
-  blobs.write("blob", safetensors("{}", ""));
-  EXPECT_TRUE(refuses("holds no tensors"));
   blobs.write("blob", safetensors_of("two", "2"));
   const ModelFiles files = ModelFiles::open(folder.path());
   EXPECT_EQ(contents(files.tensor("one")), "1");
