@@ -25,7 +25,7 @@ KERNEL(128) expand(const ExpandParameters p) {
   UNROLL for (int i = 0; i < 4; ++i) {
     const int row = blockIdx.x / across * tile_rows + threadIdx.x / warp_size * 2 + i / 2 + i % 2 * 8;
     __stcs(reinterpret_cast<uint4*>(p.output + u64(row) * width + column),
-           read_weights<format>(p.weight, p.first_row + row, column).pack(1, p.bf16));
+           read_weights<format>(p.weight, p.first_row + row, column).pack(p.factor, p.bf16));
   }
 }
 

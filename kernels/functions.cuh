@@ -85,6 +85,30 @@ INLINE Octet normalize_octet(Octet x, int column, const Rows& rows, const RowSta
   return x;
 }
 
+INLINE Octet load_norm_weight(const Norm& norm, int column, int width) {
+  return norm.weight ? load_octet(norm.weight, column, width) : Octet{{1, 1, 1, 1, 1, 1, 1, 1}};
+}
+
+INLINE void prefetch_weight(const Rows& rows) {
+  if (rows.norm.weight && threadIdx.x * 8 < rows.width) prefetch(rows.norm.weight + threadIdx.x * 8);
+}
+
+// By the whole block.
+INLINE void normalize_row(const NormParameters& p, int row) {
+  const int width = p.input.width;
+  const u64 first = u64(row) * width;
+  const RowStatistics statistics = measure_row(p.input.data + first, width, p.input.norm);
+  for (int column = threadIdx.x * 8; column < width; column += blockDim.x * 8) {
+    const Octet gate = p.gate ? load_octet(p.gate + first, column, width) : Octet{};
+    const Octet residual = p.residual ? load_octet(p.residual + first, column, width) : Octet{};
+    Octet x = normalize_octet(load_octet(p.input.data + first, column, width), column, p.input, statistics);
+    UNROLL for (int i = 0; i < 8; ++i) {
+      x.at[i] = p.scale * (residual.at[i] + (p.gate ? apply(p.function, gate.at[i]) : 1) * x.at[i]);
+    }
+    store_octet(p.output + first, column, width, x);
+  }
+}
+
 INLINE float dot(const Octet& a, const Octet& b) {
   float sum = 0;
   UNROLL for (int i = 0; i < 8; ++i) sum += a.at[i] * b.at[i];
@@ -102,6 +126,9 @@ INLINE float f16_scale(float largest) {
   const int exponent = min(max(__float_as_int(largest) >> 23, 32), 254);
   return __int_as_float((exponent - 10) << 23);
 }
+
+// Whether a row can do without: f16's subnormals then err by at most 2^-19 of its largest element.
+INLINE bool fits_f16(float largest) { return largest >= 0x1p-6f && largest < 0x1p11f; }
 
 INLINE float inverse_power_of_two(float power) { return __int_as_float((254 << 23) - __float_as_int(power)); }
 

@@ -21,6 +21,7 @@ struct ExpandParameters {
   Pointer<u16> output;
   int first_row;
   int bf16;
+  float factor;
 };
 
 struct EmbedParameters {
@@ -47,6 +48,16 @@ struct Rows {
   Pointer<float> data;
   Norm norm;
   int width;
+};
+
+// output = scale * (residual + function(gate) * norm(input))
+struct NormParameters {
+  Rows input;
+  Pointer<float> output;
+  Pointer<float> gate = {};
+  Pointer<float> residual = {};
+  Function function = Function::identity;
+  float scale = 1;
 };
 
 // function(gate_scale * gate) / gate_scale * (up + up_offset), after the limit if that is not 0.
@@ -78,8 +89,10 @@ struct NarrowParameters {
   int padded_width;
   Order order;
   int bf16;
-  Pointer<float> up = {};  // if there is one, a row is function(input) * up
+  NormParameters leading = {};  // if it has an output, that is the input, which is made first
+  Pointer<float> up = {};       // if there is one, a row is function(input) * up
   Function function = Function::identity;
+  int scaled = 0;  // whether input and up still lack the factors that token_scales holds at the start
 };
 
 struct Part {
@@ -97,6 +110,7 @@ constexpr int partial_padding = 4;  // spreads a fragment's columns over the ban
 struct ProductParameters {
   Part parts[3];
   Rows input;                   // for one token
+  NormParameters leading;       // what makes that token's input, with LEADING_NORM
   Pointer<u16> narrowed;        // for several
   Pointer<float> token_scales;  // may be null
   Pointer<float> other;         // the residual or the factor
@@ -376,16 +390,6 @@ struct RowParameters {
   Rows input;
   Pointer<float> output;
   Reduction reduction;
-};
-
-// output = scale * (residual + function(gate) * norm(input))
-struct NormParameters {
-  Rows input;
-  Pointer<float> output;
-  Pointer<float> gate = {};
-  Pointer<float> residual = {};
-  Function function = Function::identity;
-  float scale = 1;
 };
 
 struct PoolParameters {

@@ -21,7 +21,8 @@ constexpr bool experts_below = top_k > 0 && static_cast<Finish>(FINISH) == Finis
 constexpr bool experts_beside = top_k > 0 && !experts_below;
 
 using Ring = TileRing<job_rows / tile_rows>;
-using Input = StagedInput<larger(1, WIDTH), static_cast<NormKind>(NORM), larger(1, ROW_WARPS* COLUMN_WARPS)>;
+using Input =
+    StagedInput<larger(1, WIDTH), static_cast<NormKind>(NORM), LEADING_NORM, larger(1, ROW_WARPS* COLUMN_WARPS)>;
 
 // With one token the bookkeeping would cost as many instructions as the arithmetic, so the shape is compiled in.
 INLINE int row_warps_of(const ProductParameters& p) { return single ? ROW_WARPS : p.row_warps; }
@@ -279,7 +280,7 @@ product(const __grid_constant__ ProductParameters p) {
   // With one token the partial sums have two buffers, which saves a barrier a round.
   float* partial_buffers = reinterpret_cast<float*>(shared + warps * Ring::bytes);
   if constexpr (!experts_below) let_next_kernel_start();
-  Input input(p.input, partial_buffers + 2 * warps * partial_floats);
+  Input input(p.input, p.leading, partial_buffers + 2 * warps * partial_floats);
 
   // The down product starts only now that the choices are made, so it may read them before its own wait.
   if constexpr (experts_below) {

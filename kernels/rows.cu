@@ -3,20 +3,9 @@
 
 KERNEL(1024) normalize(const NormParameters p, u32 blocks) {
   if (is_spare(blocks)) return;
-  const int width = p.input.width;
-  const u64 first = u64(blockIdx.x) * width;
-  if (p.input.norm.weight && threadIdx.x * 8 < width) prefetch(p.input.norm.weight + threadIdx.x * 8);
+  prefetch_weight(p.input);
   begin_kernel();
-  const RowStatistics statistics = measure_row(p.input.data + first, width, p.input.norm);
-  for (int column = threadIdx.x * 8; column < width; column += blockDim.x * 8) {
-    const Octet gate = p.gate ? load_octet(p.gate + first, column, width) : Octet{};
-    const Octet residual = p.residual ? load_octet(p.residual + first, column, width) : Octet{};
-    Octet x = normalize_octet(load_octet(p.input.data + first, column, width), column, p.input, statistics);
-    UNROLL for (int i = 0; i < 8; ++i) {
-      x.at[i] = p.scale * (residual.at[i] + (p.gate ? apply(p.function, gate.at[i]) : 1) * x.at[i]);
-    }
-    store_octet(p.output + first, column, width, x);
-  }
+  normalize_row(p, blockIdx.x);
 }
 
 // blockIdx.x is the sequence.

@@ -2,6 +2,7 @@
 // Every block makes its own copy, which is quicker than waiting for a kernel that makes one for all.
 #pragma once
 
+#include "leading_norm.cuh"
 #include "tile_products.cuh"
 
 INLINE float warp_largest(float magnitude) {
@@ -15,10 +16,11 @@ INLINE float warp_largest(float magnitude) {
 }
 
 // This runs once, from a cold instruction cache, so everything that could shorten it is known when it is compiled.
-template <int width, NormKind norm, int warps>
+template <int width, NormKind norm, bool has_leading_norm, int warps>
 class StagedInput {
  public:
-  INLINE StagedInput(const Rows& input, void* memory) : octets_(static_cast<uint4*>(memory)), input_(input) {
+  INLINE StagedInput(const Rows& input, const NormParameters& leading, void* memory)
+      : octets_(static_cast<uint4*>(memory)), input_(input), leading_(leading) {
     input_.norm.kind = norm;
     input_.width = width;
     load_norm_weights(warp_index());
@@ -28,12 +30,16 @@ class StagedInput {
   INLINE void fill() {
     const RowStatistics statistics =
         norm == NormKind::centred ? measure_row(input_.data, width, input_.norm) : RowStatistics{};
+    if constexpr (has_leading_norm) leading_.measure();
     float sum = 0;
 #pragma unroll 1
     for (int first = warp_index(); first < spans; first += batch * warps) {
       if (spans_each > batch && first >= warps) load_norm_weights(first);
       Octet x[batch];
-      UNROLL for (int i = 0; i < batch; ++i) x[i] = load_octet(input_.data, column_of(first + i * warps), width);
+      UNROLL for (int i = 0; i < batch; ++i) {
+        const int column = column_of(first + i * warps);
+        x[i] = has_leading_norm ? leading_.octet_at(column) : load_octet(input_.data, column, width);
+      }
       UNROLL for (int i = 0; i < batch; ++i) {
         const int span = first + i * warps;
         if (span >= spans) break;
@@ -75,19 +81,18 @@ class StagedInput {
  private:
   // A warp loads `batch` spans at once. The first batch's norm weights are in registers before the input exists.
   static constexpr int spans = divide_up(width, tile_columns), spans_each = divide_up(spans, warps);
-  static constexpr int batch = smaller(spans_each, norm == NormKind::none ? 5 : 2);
+  static constexpr int batch = smaller(spans_each, has_leading_norm ? 1 : norm == NormKind::none ? 5 : 2);
 
   static INLINE int column_of(int span) { return span * tile_columns + lane_index() * 8; }
-  INLINE float* sixteens() const {
-    return reinterpret_cast<float*>(octets_ + spans * warp_size);
-  }  // the sum of each 16
+
+  // After the octets come the sum of each 16 elements, each span's scale, and each warp's sum of squares.
+  INLINE float* sixteens() const { return reinterpret_cast<float*>(octets_ + spans * warp_size); }
   INLINE float* scales() const { return sixteens() + spans * 16; }
   INLINE float* squares() const { return scales() + spans; }
 
   INLINE void load_norm_weights(int first_span) {
     UNROLL for (int i = 0; i < (norm == NormKind::rms ? batch : 0); ++i) {
-      weights_[i] = input_.norm.weight ? load_octet(input_.norm.weight, column_of(first_span + i * warps), width)
-                                       : Octet{{1, 1, 1, 1, 1, 1, 1, 1}};
+      weights_[i] = load_norm_weight(input_.norm, column_of(first_span + i * warps), width);
     }
   }
 
@@ -108,5 +113,6 @@ class StagedInput {
 
   uint4* octets_;
   Rows input_;
+  LeadingNorm<width, warps> leading_;
   Octet weights_[batch];
 };

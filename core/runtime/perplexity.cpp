@@ -50,11 +50,16 @@ void score(Scheduler& scheduler, std::span<const Chunk> chunks, std::optional<ui
   }
 }
 
+// The reference ops decode every weight for every step, so short chunks share one.
+Workload reference_workload(uint32_t chunk_length, uint32_t batch) {
+  return workload_for(chunk_length, {.batch = std::clamp(wanted_rows_per_step / chunk_length, 1U, batch)});
+}
+
 /// Runs chunks through the reference ops, and sums up how far a device's logits are from theirs.
 class Comparison {
  public:
-  Comparison(const LanguageModel& model, uint32_t chunk_length)
-      : capacity_(capacity_for(model, workload_for(chunk_length, {}), {.context = chunk_length})),
+  Comparison(const LanguageModel& model, uint32_t chunk_length, uint32_t batch)
+      : capacity_(capacity_for(model, reference_workload(chunk_length, batch), {.context = chunk_length})),
         executor_(backend_.load(model.graph, capacity_.limits, *model.weights)),
         scheduler_(*executor_, capacity_) {}
 
@@ -144,7 +149,7 @@ Quality measure_quality(Scheduler& scheduler, std::span<const Chunk> chunks, con
   const size_t rows = scored_rows(length);
   const size_t width = scheduler.capacity().vocabulary_size;
   std::optional<Comparison> comparison;
-  if (options.reference != nullptr) comparison.emplace(*options.reference, length);
+  if (options.reference != nullptr) comparison.emplace(*options.reference, length, options.batch);
 
   // Kept by row, so that the results do not depend on the order in which a batch delivers them.
   std::vector<double> losses(chunks.size() * rows);

@@ -8,7 +8,7 @@
 
 namespace engine::cuda {
 
-/// output[tokens, rows] (f32) = input[tokens, depth] * weight[rows, depth]^T, all row-major, summed in f32.
+/// output[tokens, rows] (f32) = factor * input[tokens, depth] * weight[rows, depth]^T, all row-major, summed in f32.
 struct BlasProduct {
   Address output = 0;
   Address input = 0;
@@ -18,6 +18,7 @@ struct BlasProduct {
   int depth = 0;
   int output_stride = 0;
   bool bf16 = false;  ///< else input and weight are f16
+  float factor = 1;
 };
 
 /// A started card with its libraries. It holds the card's primary context.

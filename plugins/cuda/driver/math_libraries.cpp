@@ -70,12 +70,11 @@ Blas::~Blas() { calls_.destroy(handle_); }
 
 void Blas::multiply(const BlasProduct& product, StreamHandle stream) {
   check_blas(calls_.set_stream(handle_, stream), "choosing a stream");
-  const float one = 1;
   const float zero = 0;
   const int type = product.bf16 ? blas_type_bf16 : blas_type_f16;
   // cuBLAS is column-major, so it sees each matrix transposed: output^T = weight * input^T.
   check_blas(calls_.multiply(handle_, blas_transposed, blas_as_stored, product.rows, product.tokens, product.depth,
-                             &one, std::bit_cast<const void*>(product.weight), type, product.depth,
+                             &product.factor, std::bit_cast<const void*>(product.weight), type, product.depth,
                              std::bit_cast<const void*>(product.input), type, product.depth, &zero,
                              std::bit_cast<void*>(product.output), blas_type_f32, product.output_stride,
                              blas_compute_f32, blas_default_algorithm),

@@ -39,6 +39,7 @@ Blueprint::Blueprint(kit::Model source, const kit::Limits& limits, const Target&
     Program& planned = programs.emplace_back();
     planned.tasks =
         kit::fuse(program, {.norm_blocks = true, .expert_blocks = true, .value_norms = true, .factors = true});
+    merge_leading_norms(setup, planned.tasks);
     planned.scratch = kit::plan_scratch(program, planned.tasks, limits.counts, Arena::alignment);
     need_float_constants(setup);
     find_open_gates(setup, planned.tasks);

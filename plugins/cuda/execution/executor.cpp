@@ -108,14 +108,15 @@ class Executor final : public kit::Executor {
                 .counters = base + offsets.counters,
                 .samples = base + offsets.samples};
 
+    const GraphKey key{step.program, counts.tokens, step.sampling ? step.sampling->output : kit::none,
+                       step.sampling ? step.sampling->fed_input : kit::none, slot_index};
+
     // What may run out of memory comes before anything is queued.
-    slot.outputs.at_least(driver_, output_bytes(frame, step.sampling ? step.sampling->output : kit::none));
+    slot.outputs.at_least(driver_, output_bytes(frame, key.sampled_output));
     const size_t bytes = write_step(driver_, step, layout, slot.step);
     if (bytes > 0) check(driver_.copy_to_device(frame.step, slot.step.data(), bytes, stream_.get()), "starting a step");
     for (const kit::Copy& copy : step.copies) blueprint_->caches.copy(driver_, copy, stream_.get());
 
-    const GraphKey key{step.program, counts.tokens, step.sampling ? step.sampling->output : kit::none,
-                       step.sampling ? step.sampling->fed_input : kit::none, slot_index};
     if (profile_) profile_->count(step);
     const auto enqueue = [&] { enqueue_kernels(frame, key, slot); };
     if (own_kernels && frame.decodes() && counts.wanted == counts.tokens) {

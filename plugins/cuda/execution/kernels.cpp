@@ -61,7 +61,7 @@ void KernelSet::load(const Gpu& gpu, const kit::Host& host, Modules& loaded) {
 std::string define(const char* name, int value) { return name + ("=" + std::to_string(value)); }
 
 void Launcher::overlap(const Target& target, size_t tokens) {
-  const size_t most_paired_tokens = 16;  // a product of more takes a whole multiprocessor
+  constexpr size_t most_paired_tokens = 16;  // a product of more takes a whole multiprocessor
   overlap_ = target.tier >= 90;
   place_bytes_ = place_bytes(target);
   places_ = place_bytes_ > 0 && tokens <= most_paired_tokens ? target.multiprocessors : 0;

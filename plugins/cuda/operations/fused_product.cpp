@@ -11,7 +11,11 @@ constexpr int most_token_tiles = 8;
 class FusedProduct final : public Operation {
  public:
   FusedProduct(Setup& setup, const kit::Projection& projection, size_t most_rows)
-      : projection_(projection), shape_{{}, norm_kind(projection.norm), to_kernel(projection.finish)} {
+      : projection_(projection),
+        leading_(setup.leading_norm(projection)),
+        shape_{.norm = norm_kind(projection.norm),
+               .finish = to_kernel(projection.finish),
+               .leading_norm = leading_.has_value()} {
     for (const kit::Product& product : projection.products) shape_.matrices.push_back(&setup.matrix(product.weight));
     if (auto single = ProductKernel::plan(setup, shape_, 0)) kernels_.push_back(*single);
     for (int tiles = 1; tiles <= most_token_tiles; tiles *= 2) {
@@ -36,6 +40,7 @@ class FusedProduct final : public Operation {
     const bool bf16 = first.format == kernels::Format::bf16;
     const OtherOperand other(frame, projection_);
     kernels::ProductParameters p{.input = frame.rows(projection_.input, projection_.norm),
+                                 .leading = frame.norm_block(leading_),
                                  .narrowed = frame.workspace,
                                  .token_scales = bf16 ? 0 : frame.workspace + token_scales_,
                                  .other = other.address,
@@ -51,15 +56,16 @@ class FusedProduct final : public Operation {
     if (kernel.tokens() > 1) {
       const auto order =
           kernels::layout_of(first.format).tiled() ? kernels::Order::tile_fragments : kernels::Order::float_fragments;
-      frame.launch.evenly(
-          narrow_, row_grid(tokens, padded_width(first)),
-          kernels::NarrowParameters{p.input, p.narrowed, p.token_scales, padded_width(first), order, bf16 ? 1 : 0});
+      frame.launch.evenly(narrow_, row_grid(tokens, padded_width(first)),
+                          kernels::NarrowParameters{p.input, p.narrowed, p.token_scales, padded_width(first), order,
+                                                    bf16 ? 1 : 0, p.leading});
     }
     kernel.launch(frame, p);
   }
 
  private:
   kit::Projection projection_;
+  std::optional<kit::NormBlock> leading_;
   ProductShape shape_;
   std::vector<ProductKernel> kernels_;  // by ascending tokens
   const Kernel* narrow_ = nullptr;

@@ -24,13 +24,7 @@ Grid element_grid(size_t count) { return {.x = (count + 255) / 256}; }
 Enqueue normalize(Setup& setup, const kit::NormBlock& block) {
   return [block, kernel = setup.kernels.need({"rows.cu"}, "normalize")](const Frame& f) {
     const auto width = static_cast<int>(block.group_size);
-    f.launch.evenly(kernel, row_grid(f.rows(block.input) * f.width(block.input) / width, width),
-                    kernels::NormParameters{{f.address(block.input), f.norm(block.norm), width},
-                                            f.address(block.output),
-                                            f.address(block.gate),
-                                            f.address(block.residual),
-                                            to_kernel(block.function),
-                                            block.scale});
+    f.launch.evenly(kernel, row_grid(f.rows(block.input) * f.width(block.input) / width, width), f.norm_block(block));
   };
 }
 

@@ -9,6 +9,11 @@ int Setup::shared_bytes_beside_next() const {
   return holds_two_kernels(target) ? (target.block_shared_bytes - reserved) / 2 : target.block_shared_bytes;
 }
 
+std::optional<kit::NormBlock> Setup::leading_norm(const kit::Projection& projection) const {
+  const auto found = leading_norms.find(first_output(projection));
+  return found != leading_norms.end() ? std::optional(found->second) : std::nullopt;
+}
+
 Address Frame::address(kit::ValueId id) const {
   if (id == kit::none) return 0;
   if (program.values[id].constant != kit::none) return weights.floats(program.values[id].constant);
@@ -20,6 +25,16 @@ Address Frame::address(kit::ValueId id) const {
 kernels::Norm Frame::norm(const std::optional<kit::Norm>& norm) const {
   if (!norm) return {};
   return {address(norm->weight), address(norm->bias), norm_kind(norm), norm->epsilon};
+}
+
+kernels::NormParameters Frame::norm_block(const std::optional<kit::NormBlock>& block) const {
+  if (!block) return {};
+  return {{address(block->input), norm(block->norm), static_cast<int>(block->group_size)},
+          address(block->output),
+          address(block->gate),
+          address(block->residual),
+          to_kernel(block->function),
+          block->scale};
 }
 
 kernels::Rotation Frame::rotation(const std::optional<kit::Rotation>& rotation) const {

@@ -24,6 +24,11 @@ struct Needs {
   void count(size_t count) { counters = std::max(counters, count); }
 };
 
+struct OpenGate {
+  kit::Function function = kit::Function::identity;
+  bool scaled = false;  ///< whether the two products lack their token scales
+};
+
 /// What an operation is planned with.
 struct Setup {
   const kit::Model& model;
@@ -36,9 +41,14 @@ struct Setup {
   WeightStore& weights;
   Needs& needs;
 
-  /// After cuBLAS, these values still hold the gate's product, and the workspace starts with that of up. The next
-  /// projection applies the function as it narrows them, which saves a pass over the widest rows of a model.
-  std::map<kit::ValueId, kit::Function> open_gates = {};
+  /// After cuBLAS, these values still hold the gate's product, and the workspace starts with that of up and the token
+  /// scales. The next projection finishes them as it narrows them, which saves a pass over the widest rows of a model.
+  std::map<kit::ValueId, OpenGate> open_gates = {};
+
+  /// The norm blocks that the projection behind them runs, by its `first_output`.
+  std::map<kit::ValueId, kit::NormBlock> leading_norms = {};
+
+  std::optional<kit::NormBlock> leading_norm(const kit::Projection& projection) const;
 
   const kernels::Matrix& matrix(kit::ValueId id) const { return weights.need_matrix(program.values[id].constant); }
 
@@ -74,6 +84,7 @@ struct Frame {
     return {address(id), norm(with), width(id)};
   }
   kernels::Norm norm(const std::optional<kit::Norm>& norm) const;
+  kernels::NormParameters norm_block(const std::optional<kit::NormBlock>& block) const;
   kernels::Rotation rotation(const std::optional<kit::Rotation>& rotation) const;
 };
 
@@ -94,8 +105,15 @@ void add_operations(Setup& setup, const kit::AttentionBlock& block, Operations& 
 void add_operations(Setup& setup, const kit::NormBlock& block, Operations& operations);
 void add_operations(Setup& setup, const kit::ExpertBlock& block, Operations& operations);
 
+/// Merges norm blocks into the projections that read them, and fills in Setup::leading_norms.
+void merge_leading_norms(Setup& setup, std::vector<kit::Task>& tasks);
+
 /// Fills in Setup::open_gates.
 void find_open_gates(Setup& setup, const std::vector<kit::Task>& tasks);
+
+inline kit::ValueId first_output(const kit::Projection& projection) {
+  return projection.finish == kit::Finish::store ? projection.products[0].output : projection.output;
+}
 
 kernels::NormKind norm_kind(const std::optional<kit::Norm>& norm);
 kernels::Function to_kernel(kit::Function function);

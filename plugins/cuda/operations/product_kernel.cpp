@@ -68,10 +68,11 @@ std::optional<ProductKernel> ProductKernel::plan(Setup& setup, const ProductShap
   planned.shared_bytes_ = token_tiles <= 2 ? budget : planned.row_warps_ * planned.column_warps_ * warp_bytes;
   const auto known = [&](const char* name, auto value) { return define(name, single ? static_cast<int>(value) : 0); };
   ModuleSpec module{"product.cu", define_formats({formats.begin(), formats.end()})};
-  module.defines.insert(module.defines.end(),
-                        {define("TOKEN_TILES", token_tiles), known("WIDTH", width), known("NORM", shape.norm),
-                         known("FINISH", shape.finish), known("TOP_K", shape.top_k),
-                         known("ROW_WARPS", planned.row_warps_), known("COLUMN_WARPS", planned.column_warps_)});
+  module.defines.insert(
+      module.defines.end(),
+      {define("TOKEN_TILES", token_tiles), known("WIDTH", width), known("NORM", shape.norm),
+       known("LEADING_NORM", shape.leading_norm), known("FINISH", shape.finish), known("TOP_K", shape.top_k),
+       known("ROW_WARPS", planned.row_warps_), known("COLUMN_WARPS", planned.column_warps_)});
   planned.kernel_ = setup.kernels.need(module, "product", planned.shared_bytes_);
   return planned;
 }

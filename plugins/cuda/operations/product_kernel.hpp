@@ -25,6 +25,7 @@ struct ProductShape {
   kernels::NormKind norm;
   kernels::Finish finish;
   int top_k = 0;  ///< if the matrices are stacks of experts; for one token only
+  bool leading_norm = false;
 };
 
 class ProductKernel {

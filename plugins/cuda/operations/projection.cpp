@@ -5,21 +5,6 @@
 namespace engine::cuda {
 namespace {
 
-bool can_fuse(const Setup& setup, const kit::Projection& projection) {
-  const kernels::Format first = setup.matrix(projection.products[0].weight).format;
-  return !projection.exact && runs_on_tensor_cores(first, setup.target) &&
-         std::all_of(projection.products.begin(), projection.products.end(),
-                     [&](const auto& product) { return share_a_launch(first, setup.matrix(product.weight).format); });
-}
-
-// The most rows at which our own kernels beat cuBLAS. Expanding quantised weights for it costs about as much as two
-// passes of the fused kernel, while 16-bit floats need no expanding.
-size_t most_rows_without_blas(const Setup& setup, const kit::Projection& projection) {
-  if (!setup.has_blas || projection.exact) return SIZE_MAX;
-  if (!can_fuse(setup, projection)) return 16;
-  return kernels::layout_of(setup.matrix(projection.products[0].weight).format).tiled() ? 128 : 64;
-}
-
 class Projection final : public Operation {
  public:
   Projection(Setup& setup, const kit::Projection& projection) : input_(setup.program.values[projection.input]) {
@@ -44,33 +29,26 @@ class Projection final : public Operation {
 
 }  // namespace
 
+bool can_fuse(const Setup& setup, const kit::Projection& projection) {
+  const kernels::Format first = setup.matrix(projection.products[0].weight).format;
+  return !projection.exact && runs_on_tensor_cores(first, setup.target) &&
+         std::all_of(projection.products.begin(), projection.products.end(),
+                     [&](const auto& product) { return share_a_launch(first, setup.matrix(product.weight).format); });
+}
+
+// Expanding quantised weights for cuBLAS costs about as much as two passes of the fused kernel, while 16-bit floats
+// need no expanding.
+size_t most_rows_without_blas(const Setup& setup, const kit::Projection& projection) {
+  if (!setup.has_blas || projection.exact) return SIZE_MAX;
+  if (!can_fuse(setup, projection)) return 16;
+  return kernels::layout_of(setup.matrix(projection.products[0].weight).format).tiled() ? 128 : 64;
+}
+
 OtherOperand::OtherOperand(const Frame& frame, const kit::Projection& projection) {
   const kit::ValueId other = projection.finish == kit::Finish::multiply ? projection.factor : projection.residual;
   if (other == kit::none) return;
   address = frame.address(other) + projection.factor_begin * sizeof(float);
   stride = frame.width(other);
-}
-
-void find_open_gates(Setup& setup, const std::vector<kit::Task>& tasks) {
-  const auto is_bare = [&](const kit::Product& product) {
-    return product.bias == kit::none && multiplies_in_bf16(setup.matrix(product.weight).format, setup.target);
-  };
-  for (size_t i = 0; i + 1 < tasks.size(); ++i) {
-    const auto* gate = std::get_if<kit::Projection>(&tasks[i].work);
-    const auto* down = std::get_if<kit::Projection>(&tasks[i + 1].work);
-    if (gate == nullptr || down == nullptr || gate->finish != kit::Finish::gate) continue;
-    const kit::ValueId value = gate->output;
-    const auto uses = [&](const std::vector<kit::ValueId>& list) {
-      return std::count(list.begin(), list.end(), value);
-    };
-    auto readers = uses(setup.program.outputs);
-    for (const kit::Node& node : setup.program.nodes) readers += uses(node.inputs);
-    if (readers == 1 && down->input == value && down->products.size() == 1 && !down->norm &&
-        is_bare(gate->products[0]) && is_bare(gate->products[1]) &&
-        most_rows_without_blas(setup, *gate) == most_rows_without_blas(setup, *down)) {
-      setup.open_gates[value] = gate->function;
-    }
-  }
 }
 
 void add_operations(Setup& setup, const kit::Projection& projection, Operations& operations) {

@@ -112,15 +112,24 @@ class PlainProducts final : public SeparateProducts {
   size_t normalized_ = 0;
 };
 
+// Brings quantised weights to the middle of f16's range: the gain leaves their scales below 2^-9, and a quant has at
+// most seven bits and a sign.
+float expanding_factor(const kernels::Matrix& weight) {
+  return kernels::layout_of(weight.format).tiled() ? std::min(weight.gain, 0x1p100F) * 0x1p12F : 1;
+}
+
 class BlasProducts final : public SeparateProducts {
  public:
   BlasProducts(Setup& setup, const kit::Projection& projection, size_t most_rows)
-      : SeparateProducts(setup, projection, most_rows), narrow_(setup.kernels.need({"activations.cu"}, "narrow")) {
+      : SeparateProducts(setup, projection, most_rows),
+        narrow_(setup.kernels.need({"activations.cu"}, "narrow")),
+        leading_(setup.leading_norm(projection)) {
     leaves_gate_open_ = setup.open_gates.contains(projection.output);
     if (const auto open = setup.open_gates.find(projection.input); open != setup.open_gates.end()) {
-      open_gate_ = to_kernel(open->second);
+      open_gate_ = open->second;
       workspace_.take(most_rows * matrices_[0]->columns * sizeof(float));
     }
+    token_scales_ = workspace_.take(most_rows * sizeof(float));
 
     // A feed-forward matrix of an 8B model is one slice, and its output head eight.
     constexpr size_t slice_bytes = size_t{128} << 20;
@@ -141,7 +150,6 @@ class BlasProducts final : public SeparateProducts {
       operands_.push_back(operand);
     }
     narrowed_ = workspace_.take(most_rows * widest * sizeof(uint16_t));
-    token_scales_ = workspace_.take(most_rows * sizeof(float));
     expanded_ = workspace_.take(expanded_bytes);
     setup.needs.workspace(workspace_.bytes());
   }
@@ -159,14 +167,11 @@ class BlasProducts final : public SeparateProducts {
     const Operand& operand = operands_[index];
     const auto tokens = static_cast<int>(frame.rows(projection_.input));
     const Address x = frame.workspace + narrowed_;
-    const Address token_scales = operand.bf16 ? 0 : frame.workspace + token_scales_;
     if (index == 0 || operand.bf16 != operands_[index - 1].bf16 || operand.depth != operands_[index - 1].depth) {
-      frame.launch(narrow_, row_grid(tokens, operand.depth),
-                   kernels::NarrowParameters{input(frame), x, token_scales, operand.depth, kernels::Order::rows,
-                                             operand.bf16 ? 1 : 0, open_gate_ ? frame.workspace : 0,
-                                             open_gate_.value_or(kernels::Function::identity)});
+      narrow(frame, index);
     }
 
+    const float factor = expanding_factor(weight);
     const Address weights = operand.expand != nullptr ? frame.workspace + expanded_ : weight.data;
     for (int first = 0; first < weight.rows; first += operand.slice_rows) {
       const int rows = std::min(operand.slice_rows, weight.rows - first);
@@ -174,17 +179,32 @@ class BlasProducts final : public SeparateProducts {
         const Grid grid{static_cast<size_t>(kernels::divide_up(rows, kernels::tile_rows)) *
                             kernels::divide_up(operand.depth, kernels::tile_columns),
                         1, 128};
-        frame.launch(operand.expand, grid, kernels::ExpandParameters{weight, weights, first, operand.bf16 ? 1 : 0});
+        frame.launch(operand.expand, grid,
+                     kernels::ExpandParameters{weight, weights, first, operand.bf16 ? 1 : 0, factor});
       }
-      frame.gpu.multiply(
-          {output + first * sizeof(float), x, weights, tokens, rows, operand.depth, weight.rows, operand.bf16},
-          frame.launch.stream());
+      frame.gpu.multiply({output + first * sizeof(float), x, weights, tokens, rows, operand.depth, weight.rows,
+                          operand.bf16, 1 / factor},
+                         frame.launch.stream());
     }
-    return {token_scales, bias(frame, index)};
+    return {operand.bf16 ? 0 : frame.workspace + token_scales_, bias(frame, index)};
+  }
+
+  void narrow(const Frame& frame, size_t index) const {
+    const Operand& operand = operands_[index];
+    kernels::NarrowParameters p{input(frame),  frame.workspace + narrowed_, frame.workspace + token_scales_,
+                                operand.depth, kernels::Order::rows,        operand.bf16 ? 1 : 0};
+    if (index == 0) p.leading = frame.norm_block(leading_);
+    if (open_gate_) {
+      p.up = frame.workspace;
+      p.function = to_kernel(open_gate_->function);
+      p.scaled = open_gate_->scaled ? 1 : 0;
+    }
+    frame.launch(narrow_, row_grid(frame.rows(projection_.input), operand.depth), p);
   }
 
   const Kernel* narrow_;
-  std::optional<kernels::Function> open_gate_;
+  std::optional<kit::NormBlock> leading_;
+  std::optional<OpenGate> open_gate_;
   std::vector<Operand> operands_;
   size_t narrowed_ = 0;
   size_t token_scales_ = 0;
@@ -193,7 +213,9 @@ class BlasProducts final : public SeparateProducts {
 
 }  // namespace
 
-bool multiplies_in_bf16(Format format, const Target& target) { return format != Format::f16 && target.tier >= 80; }
+bool multiplies_in_bf16(Format format, const Target& target) {
+  return (format == Format::bf16 || format == Format::f32) && target.tier >= 80;
+}
 
 std::unique_ptr<Operation> make_blas_product(Setup& setup, const kit::Projection& projection) {
   return std::make_unique<BlasProducts>(setup, projection,

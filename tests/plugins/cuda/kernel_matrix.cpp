@@ -29,6 +29,12 @@ class ModelParts {
     }
   }
 
+  void add_projection_after_norm_block() {
+    const kit::ValueId x =
+        builder_.add(kit::op::Binary{}, {input(512), builder_.add(kit::op::RmsNorm{}, {input(512)})});
+    builder_.output(builder_.add(kit::op::Linear{}, {x, builder_.constant({"weight", "q4_k", {512, 512}})}));
+  }
+
   void add_attention(uint32_t key_size, uint32_t value_size, const std::string& element, float soft_cap) {
     kit::Node node{kit::op::Attention{.heads = 4, .kv_heads = 1, .soft_cap = soft_cap},
                    {input(4 * key_size), input(key_size), input(value_size)}};
@@ -87,6 +93,7 @@ kit::Model make_model() {
   parts.add_projection({"mxfp4", "iq3_s"}, std::nullopt);
   parts.add_projection({"iq2_wide", "iq3_wide"}, std::nullopt);
   parts.add_projection({"f32", "f16", "bf16"}, kit::op::RmsNorm{});
+  parts.add_projection_after_norm_block();
   parts.add_experts("q4_k", false);
   parts.add_experts("f16", false);
   parts.add_experts("q4_k", true);
