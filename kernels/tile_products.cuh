@@ -20,9 +20,16 @@ INLINE void decode_octet(const u8* slot, const Matrix& matrix, int octet, u32 (&
       const T tile{slot, matrix.codebook, lane_index()};
       const float2 scale = tile.scale(half, octet / T::group_octets, matrix.gain);
       const float even = scale.x * quant_unit, odd = scale.x * (quant_unit / T::odd_pair_factor);
-      const u32 factors[] = {pack_f16(even, even), pack_f16(odd, odd)}, offset = pack_f16(scale.y, scale.y);
+      // Rounding a stored offset moves a whole group one way. From the middle quant, the offset is small.
+      constexpr int middle = T::zero_point == 0 ? 1 << (T::bits - 1) : 0;
+      const float offset = middle > 0 ? fmaf(scale.x, middle, scale.y) : scale.y;
+      const u32 factors[] = {pack_f16(even, even), pack_f16(odd, odd)}, offsets = pack_f16(offset, offset);
       tile.quants(half, octet, pairs);
-      UNROLL for (int i = 0; i < 4; ++i) pairs[i] = multiply_add_f16(pairs[i], factors[i % 2], offset);
+      UNROLL for (int i = 0; i < 4; ++i) {
+        if constexpr (middle > 0)
+          pairs[i] = subtract_f16(pairs[i], middle * (i % 2 ? T::odd_pair_factor : 1) * 0x10001);
+        pairs[i] = multiply_add_f16(pairs[i], factors[i % 2], offsets);
+      }
     } else {
       const uint4 stored = reinterpret_cast<const uint4*>(slot)[(octet * 2 + half) * warp_size + lane_index()];
       UNROLL for (int i = 0; i < 4; ++i) pairs[i] = word_of(stored, i);
