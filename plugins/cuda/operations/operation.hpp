@@ -54,6 +54,10 @@ struct Setup {
 
   /// The shared memory of a block that leaves room for one of the next kernel, where launches overlap.
   int shared_bytes_beside_next() const;
+
+  /// What a batch's product takes beyond that, and attention leaves. Behind the small kernel that narrows its input,
+  /// some multiprocessors would otherwise get two of the product's blocks, and others none.
+  int shared_bytes_lent() const { return holds_two_kernels(target) ? 1024 : 0; }
 };
 
 /// One step, and where its data lies.

@@ -65,7 +65,8 @@ std::optional<ProductKernel> ProductKernel::plan(Setup& setup, const ProductShap
   planned.arrange_warps(warps, gated ? 2 : 1, divide_up(width, kernels::layout_of(first.format).columns()));
 
   // With few tokens it takes all that it may, so that no multiprocessor gets two blocks of one kernel.
-  planned.shared_bytes_ = token_tiles <= 2 ? budget : planned.row_warps_ * planned.column_warps_ * warp_bytes;
+  const int all_bytes = budget + (single ? 0 : setup.shared_bytes_lent());
+  planned.shared_bytes_ = token_tiles <= 2 ? all_bytes : planned.row_warps_ * planned.column_warps_ * warp_bytes;
   const auto known = [&](const char* name, auto value) { return define(name, single ? static_cast<int>(value) : 0); };
   ModuleSpec module{"product.cu", define_formats({formats.begin(), formats.end()})};
   module.defines.insert(

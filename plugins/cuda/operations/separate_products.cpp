@@ -129,6 +129,7 @@ class BlasProducts final : public SeparateProducts {
       open_gate_ = open->second;
       workspace_.take(most_rows * matrices_[0]->columns * sizeof(float));
     }
+    const size_t spent_bytes = open_gate_ ? workspace_.bytes() : 0;  // the product of up, once it has been narrowed
     token_scales_ = workspace_.take(most_rows * sizeof(float));
 
     // A feed-forward matrix of an 8B model is one slice, and its output head eight.
@@ -150,7 +151,7 @@ class BlasProducts final : public SeparateProducts {
       operands_.push_back(operand);
     }
     narrowed_ = workspace_.take(most_rows * widest * sizeof(uint16_t));
-    expanded_ = workspace_.take(expanded_bytes);
+    expanded_ = expanded_bytes <= spent_bytes ? 0 : workspace_.take(expanded_bytes);
     setup.needs.workspace(workspace_.bytes());
   }
 
