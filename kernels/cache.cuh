@@ -24,7 +24,9 @@ constexpr int query_bytes = cached_head_bytes(query_format, key_size);
 template <int stride, CacheFormat format = cache_format>
 INLINE void write_element(void* row, int element, float value) {
   if constexpr (format == CacheFormat::q8) {
-    const u16 step = to_f16(fminf(warp_reduce(fabsf(value), Largest{}) / 127, 512));
+    constexpr u16 not_a_number = 0x7FFF;  // which a maximum would drop
+    const float largest = warp_reduce(fabsf(value), Largest{});
+    const u16 step = __any_sync(all_lanes, value != value) ? not_a_number : to_f16(fminf(largest / 127, 512));
     const float quant = step == 0 ? 0 : fminf(fmaxf(rintf(value / from_f16(step)), -127), 127);
     if (element < stride) static_cast<signed char*>(row)[element] = quant;
     if (lane_index() == 0) static_cast<u16*>(row)[stride / 2 + element / 32] = step;

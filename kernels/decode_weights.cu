@@ -16,7 +16,8 @@ KERNEL(1024) embed(const EmbedParameters p, u32 blocks) {
   }
 }
 
-// Writes 16 x 256 weights a block as row-major 16-bit floats for cuBLAS. Bound by those writes.
+// Writes 16 x 256 weights a block as row-major 16-bit floats for cuBLAS. Bound by those writes. Kernels do not overlap
+// in such a step, so it need not wait.
 KERNEL(128) expand(const ExpandParameters p) {
   constexpr int tile_width = layout_of(format).columns();
   const int width = p.weight.chunks * tile_width, across = divide_up(width, tile_columns);

@@ -85,7 +85,7 @@ enum class Order {
 struct NarrowParameters {
   Rows input;
   Pointer<u16> output;
-  Pointer<float> token_scales;  // what undoes each row's scaling; unused for bf16
+  Pointer<float> token_scales;  // what undoes each row's scaling; not written for bf16
   int padded_width;
   Order order;
   int bf16;

@@ -1,6 +1,6 @@
 // A warp's products of one stage of its ring with activations in 16 bits, on tensor cores.
 //
-// A quant masked out of its word is already an f16: the subnormal quant * 2^-24. So one multiply-add decodes two
+// A quant masked out of its word is already an f16: the subnormal quant * 2^-24. So a multiply-add decodes two
 // weights, by scale * gain * 2^24. The matrix's gain keeps that factor finite, and is divided out of the sums.
 #pragma once
 

@@ -157,18 +157,18 @@ void add_group_cases(Cases& cases) {
     model.program.output(model.add(op::Unary{Function::identity, 2, 0.3F}, {sum}));
   }));
   cases.push_back(stateless_case("rms_norm/then-add-and-project", all_token_counts, [](TestModel& model) {
-    for (const size_t columns : {96, 5408}) {
+    for (const auto& [encoding, columns] : {std::pair{"q8_0", 96}, {"q8_0", 5408}, {"f16", 100}, {"bf16", 100}}) {
       const ValueId sum = model.add(op::Binary{}, {model.rows(columns), model.norm(model.rows(columns), false)});
       const ValueId scaled = model.add(op::Unary{Function::identity, 1, 0.6F}, {sum});
-      model.program.output(model.linear(model.norm(scaled, false), "q8_0", 20));
+      model.program.output(model.linear(model.norm(scaled, false), encoding, 20));
       model.program.output(scaled);
     }
   }));
   cases.push_back(stateless_case("glu/between-linears-beyond-f16", all_token_counts, [](TestModel& model) {
-    for (const float scale : {1e5F, 1e-6F}) {
+    for (const auto& [scale, down] : {std::pair{1e5F, "q8_0"}, {1e-6F, "q8_0"}, {1e5F, "bf16"}}) {
       const ValueId x = model.add(op::Unary{Function::identity, 1, scale}, {model.rows(256)});
       const ValueId hidden = model.add(op::Glu{}, {model.linear(x, "q8_0", 64), model.linear(x, "q8_0", 64)});
-      model.program.output(model.linear(hidden, "q8_0", 20));
+      model.program.output(model.linear(hidden, down, 20));
     }
   }));
   cases.push_back(stateless_case("rms_norm/then-gate", few_token_counts, [](TestModel& model) {

@@ -67,7 +67,7 @@ Capacity capacity_for(const LanguageModel& model, const Workload& workload, cons
                     .pools_sequences = output.axis == kit::Axis::sequences,
                     .takes_token_types = program.inputs.size() > 2};
 
-  const uint32_t preferred = devices.empty() ? 0 : devices.front()->step_tokens;
+  const uint32_t preferred = devices.empty() ? 0 : std::min(devices.front()->step_tokens, room.step_tokens);
   const uint32_t step_tokens = std::max({preferred != 0 ? preferred : default_step_tokens, workload.step_tokens,
                                          room.sequences, capacity.pools_sequences ? room.context : 0});
   const auto tokens = static_cast<uint32_t>(std::min<uint64_t>(step_tokens, uint64_t{room.context} * room.sequences));

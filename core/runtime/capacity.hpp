@@ -31,8 +31,9 @@ struct Workload {
 struct Room {
   uint32_t context = 0;
   uint32_t sequences = 1;
-  uint32_t cache_tokens = 0;  ///< raises the cache of an elastic workload above one context
-  uint32_t history = 0;       ///< tokens for which spare window pages and checkpoints can be kept
+  uint32_t cache_tokens = 0;    ///< raises the cache of an elastic workload above one context
+  uint32_t history = 0;         ///< tokens for which spare window pages and checkpoints can be kept
+  uint32_t step_tokens = 2048;  ///< bounds the device's own choice, since scratch memory grows with it
 };
 
 /// The limits of a loaded model and the size of its state.

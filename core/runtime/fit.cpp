@@ -295,6 +295,8 @@ void Fit::grow(uint32_t sharers) {
     const uint32_t each = std::min(most_history, most_context(model_, workload_));
     raise(&Room::history, each * std::min(room_.sequences, working_sequences), checkpoint_interval, 2);
   }
+  // Longer steps gain a few percent, which is worth only a little of the context.
+  raise(&Room::step_tokens, devices_[main_side()].device().step_tokens, room_.step_tokens, 16);
   raise(&Room::context, most_context(model_, workload_), context_step, 1);
   if (generates && workload_.elastic && !workload_.cache_tokens) {
     raise(&Room::cache_tokens, std::min(uint64_t{room_.context} * room_.sequences, most_cache_tokens), context_step, 1);

@@ -51,15 +51,17 @@ void score(Scheduler& scheduler, std::span<const Chunk> chunks, std::optional<ui
 }
 
 // The reference ops decode every weight for every step, so short chunks share one.
-Workload reference_workload(uint32_t chunk_length, uint32_t batch) {
-  return workload_for(chunk_length, {.batch = std::clamp(wanted_rows_per_step / chunk_length, 1U, batch)});
+Capacity reference_capacity(const LanguageModel& model, uint32_t chunk_length, uint32_t batch) {
+  const uint32_t sequences = std::clamp(wanted_rows_per_step / chunk_length, 1U, batch);
+  return capacity_for(model, workload_for(chunk_length, {.batch = sequences}),
+                      {.context = chunk_length, .sequences = sequences});
 }
 
 /// Runs chunks through the reference ops, and sums up how far a device's logits are from theirs.
 class Comparison {
  public:
   Comparison(const LanguageModel& model, uint32_t chunk_length, uint32_t batch)
-      : capacity_(capacity_for(model, reference_workload(chunk_length, batch), {.context = chunk_length})),
+      : capacity_(reference_capacity(model, chunk_length, batch)),
         executor_(backend_.load(model.graph, capacity_.limits, *model.weights)),
         scheduler_(*executor_, capacity_) {}
 

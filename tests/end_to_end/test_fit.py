@@ -225,3 +225,14 @@ def test_an_8_bit_cache_is_smaller_and_nearly_as_good(installed):
     wide, narrow = (installed.json(*score, "--kv-cache", element) for element in ("f16", "q8"))
     assert narrow["placement"][0]["cache_bytes"] < 0.6 * wide["placement"][0]["cache_bytes"]
     assert narrow["perplexity"] == pytest.approx(wide["perplexity"], rel=0.01)
+
+
+def test_steps_grow_beyond_2048_tokens_only_where_memory_is_plenty(gpus):
+    def use_with(step, *flags):
+        tests = ("--prefill", 0, "--decode", 1, "--batch", 4, "--context", 1024, "--repeat", 1)
+        [use] = gpus.json("bench", "demo", "--backend", "a", "--option", f"step={step}", *tests, *flags)["placement"]
+        return use
+
+    short, long = use_with(2048), use_with(4096)
+    assert long["working_bytes"] > short["working_bytes"]
+    assert use_with(4096, "--memory-limit", f"{size_of(long)}B") == short

@@ -13,11 +13,8 @@ namespace {
 
 constexpr int32_t vendor_priority = 100;
 constexpr uint32_t page_tokens = 64;
+constexpr uint32_t best_step_tokens = 4096;  // weights are expanded for cuBLAS once a step
 constexpr uint32_t context_seconds = 30;
-
-// Weights are expanded for cuBLAS once a step, so steps twice as long read a prompt 6% faster. They also double the
-// scratch memory, which a small card needs for its cache.
-uint32_t best_step_tokens(uint64_t total_bytes) { return total_bytes > uint64_t{36} << 30 ? 4096 : 2048; }
 
 // Takes one card from its number to a running Gpu, noting on the way all that a report says of it.
 class CardStarter {
@@ -31,12 +28,12 @@ class CardStarter {
     kit::Device& device = findings_.devices.emplace_back(kit::Device{.kind = kit::DeviceKind::discrete_gpu,
                                                                      .name = "NVIDIA GPU",
                                                                      .priority = vendor_priority,
-                                                                     .page_sizes = page_tokens});
+                                                                     .page_sizes = page_tokens,
+                                                                     .step_tokens = best_step_tokens});
     host_.announce("cuDeviceGetAttribute");
     GpuSetup setup{driver_.calls};
     check(driver_.calls.get(&setup.device, index), "finding a card");
     const Platform platform{identify(index, setup.device, device), driver_.version, host_.data_folder()};
-    device.step_tokens = best_step_tokens(device.total_bytes);
     if (const auto problem = check_card(platform.card)) throw kit::Error(*problem);
 
     const Choice nvrtc = choose_nvrtc(platform);

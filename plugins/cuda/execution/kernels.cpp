@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "plugins/cuda/execution/parallel.hpp"
+#include "platform/parallel.hpp"
 
 namespace engine::cuda {
 namespace {
@@ -33,7 +33,7 @@ void KernelSet::load(const Gpu& gpu, const kit::Host& host, Modules& loaded) {
   std::vector<std::string> images(missing.size());
   std::mutex progress;
   size_t done = 0;
-  for_each_in_parallel(missing.size(), host.threads() > 0 ? host.threads() : missing.size(), [&] {
+  platform::for_each_in_parallel(missing.size(), host.threads() > 0 ? host.threads() : missing.size(), [&] {
     return [&](size_t i) {
       images[i] = gpu.compiler().compile(missing[i]);
       const std::lock_guard lock(progress);

@@ -6,7 +6,7 @@
 #include <engine/kit/encodings.hpp>
 #include <mutex>
 
-#include "plugins/cuda/execution/parallel.hpp"
+#include "platform/parallel.hpp"
 
 namespace engine::cuda {
 namespace {
@@ -175,7 +175,8 @@ void WeightStore::upload(const Gpu& gpu, const kit::Host& host, kit::Weights& we
   }
   std::mutex progress;
   size_t done = 0;
-  for_each_in_parallel(work.size(), std::min(upload_threads, total / (4 * slice_bytes) + 1), [&] {
+  const size_t allowed = host.threads() > 0 ? host.threads() : upload_threads;
+  platform::for_each_in_parallel(work.size(), std::min({allowed, upload_threads, total / (4 * slice_bytes) + 1}), [&] {
     gpu.make_current();
     return [&, uploader = Uploader(driver, weights, most)](size_t i) mutable {
       uploader.upload(work[i]);

@@ -103,15 +103,16 @@ class Attention final : public Operation {
   // As many keys in flight as shared memory holds.
   void plan_decode(Setup& setup, std::vector<std::string> defines) {
     const int static_bytes = 44 * (kernels::shared_row(key_size_) + 8) + 2 * value_size_ + 1280;
-    const int budget = setup.shared_bytes_beside_next() - setup.shared_bytes_lent() - static_bytes;
+    const int budget = setup.shared_bytes_beside_next() - static_bytes;
     const int stages = budget >= 3 * kernels::decode_warp_bytes(key_size_, slice_size(), 2) ? 2 : 1;
     const int warp_bytes = kernels::decode_warp_bytes(key_size_, slice_size(), stages);
     const int most_warps = value_size_ <= 128 ? 8 : 4;  // these take half of the registers
     const int warps = std::min(most_warps, budget / warp_bytes);
     if (warps < 3) return;
     defines.insert(defines.end(), {define("VALUE_SLICES", slices_), define("WARPS", warps), define("STAGES", stages)});
-    decode_ = {setup.kernels.need({"attention_decode.cu", defines}, "attend", budget), warps * kernels::warp_size,
-               budget};
+    const int bytes = std::max(budget - setup.shared_bytes_lent(), warps * warp_bytes);
+    decode_ = {setup.kernels.need({"attention_decode.cu", defines}, "attend", bytes), warps * kernels::warp_size,
+               bytes};
     setup.needs.workspace(sizeof(float) * decode_blocks_ * slices_ * group() *
                           (kernels::round_up(slice_size(), 4) + 4));
     setup.needs.count(static_cast<size_t>(decode_blocks_) * slices_);

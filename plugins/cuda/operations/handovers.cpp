@@ -9,7 +9,7 @@ namespace {
 // With one token, the norm block's output is complete only when the product has ended, so it cannot be an operand too.
 bool can_lead(const Setup& setup, const kit::NormBlock& block, const kit::Projection& projection) {
   return projection.input == block.output && projection.residual != block.output && projection.factor != block.output &&
-         block.residual != kit::none && block.gate == kit::none && !block.norm.centred &&
+         block.residual != kit::none && block.gate == kit::none &&
          block.group_size == setup.program.values[block.input].width() &&
          !(projection.norm && projection.norm->centred) && can_fuse(setup, projection);
 }

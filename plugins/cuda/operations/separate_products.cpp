@@ -112,8 +112,8 @@ class PlainProducts final : public SeparateProducts {
   size_t normalized_ = 0;
 };
 
-// Brings quantised weights to the middle of f16's range: the gain leaves their scales below 2^-9, and a quant has at
-// most seven bits and a sign.
+// Brings the largest of quantised weights to about 2^10: the gain leaves their scales below 2^-9, and a quant has at
+// most seven bits and a sign. The cap keeps the factor and its inverse normal when all scales are tiny.
 float expanding_factor(const kernels::Matrix& weight) {
   return kernels::layout_of(weight.format).tiled() ? std::min(weight.gain, 0x1p100F) * 0x1p12F : 1;
 }
@@ -130,7 +130,7 @@ class BlasProducts final : public SeparateProducts {
       workspace_.take(most_rows * matrices_[0]->columns * sizeof(float));
     }
     const size_t spent_bytes = open_gate_ ? workspace_.bytes() : 0;  // the product of up, once it has been narrowed
-    token_scales_ = workspace_.take(most_rows * sizeof(float));
+    token_scales_ = workspace_.take(most_rows * sizeof(float));      // next after up, on both sides of an open gate
 
     // A feed-forward matrix of an 8B model is one slice, and its output head eight.
     constexpr size_t slice_bytes = size_t{128} << 20;
@@ -192,9 +192,13 @@ class BlasProducts final : public SeparateProducts {
 
   void narrow(const Frame& frame, size_t index) const {
     const Operand& operand = operands_[index];
-    kernels::NarrowParameters p{input(frame),  frame.workspace + narrowed_, frame.workspace + token_scales_,
-                                operand.depth, kernels::Order::rows,        operand.bf16 ? 1 : 0};
-    if (index == 0) p.leading = frame.norm_block(leading_);
+    kernels::NarrowParameters p{.input = input(frame),
+                                .output = frame.workspace + narrowed_,
+                                .token_scales = frame.workspace + token_scales_,
+                                .padded_width = operand.depth,
+                                .order = kernels::Order::rows,
+                                .bf16 = operand.bf16 ? 1 : 0,
+                                .leading = frame.norm_block(leading_)};
     if (open_gate_) {
       p.up = frame.workspace;
       p.function = to_kernel(open_gate_->function);

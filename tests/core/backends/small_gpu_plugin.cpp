@@ -68,7 +68,8 @@ Plugin describe() {
       "1",
       {{"memory", "The bytes of each device, separated by spaces"},
        {"pages", "The page sizes on offer"},
-       {"taken", "Bytes that another program takes once the device has been probed"}},
+       {"taken", "Bytes that another program takes once the device has been probed"},
+       {"step", "The tokens of the step that it prefers"}},
       [](const Host&, const Options& options, Findings& findings) {
         for (const uint64_t size : memories(options)) {
           findings.devices.push_back(
@@ -77,7 +78,7 @@ Plugin describe() {
                .total_bytes = size,
                .free_bytes = size,
                .page_sizes = options.count("pages") != 0 ? static_cast<uint32_t>(std::stoul(options.at("pages"))) : 0,
-               .step_tokens = 24});
+               .step_tokens = options.count("step") != 0 ? static_cast<uint32_t>(std::stoul(options.at("step"))) : 24});
         }
       },
       [](const Host& host, const Options& options, uint32_t device) -> std::unique_ptr<Backend> {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-namespace engine::cuda {
+namespace engine::platform {
 
 /// Runs items 0 to count - 1 on up to `threads` threads, each through the callable that `make_worker` gives it. The
 /// first exception stops the rest and is rethrown.
@@ -30,4 +30,4 @@ void for_each_in_parallel(size_t count, size_t threads, const MakeWorker& make_w
   for (auto& other : others) other.get();
 }
 
-}  // namespace engine::cuda
+}  // namespace engine::platform
