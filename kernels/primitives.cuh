@@ -94,12 +94,6 @@ INLINE u32 pack_16(float low, float high, bool bf16) {
   return pack_f16(low, high);
 }
 
-INLINE u32 subtract_f16(u32 a, u32 b) {
-  u32 result;
-  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
-  return result;
-}
-
 INLINE u32 multiply_add_f16(u32 a, u32 b, u32 c) {
   u32 result;
   asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));

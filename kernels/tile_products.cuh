@@ -1,6 +1,6 @@
 // A warp's products of one stage of its ring with activations in 16 bits, on tensor cores.
 //
-// A quant masked out of its word is already an f16: the subnormal quant * 2^-24. So a multiply-add decodes two
+// A quant masked out of its word is already an f16: the subnormal quant * 2^-24. So one multiply-add decodes two
 // weights, by scale * gain * 2^24. The matrix's gain keeps that factor finite, and is divided out of the sums.
 #pragma once
 
@@ -10,6 +10,28 @@
 constexpr int lane_octets = chunk_columns / 32;
 constexpr float quant_unit = 16777216.f;
 
+template <typename T>
+INLINE void scale_quants(u32 (&pairs)[4], float scale, float offset) {
+  const float even = scale * quant_unit, odd = scale * (quant_unit / T::odd_pair_factor);
+  const u32 factors[] = {pack_f16(even, even), pack_f16(odd, odd)}, offsets = pack_f16(offset, offset);
+  UNROLL for (int i = 0; i < 4; ++i) pairs[i] = multiply_add_f16(pairs[i], factors[i % 2], offsets);
+}
+
+// Such a scale and offset do not fit f16, and rounding them would move a whole group one way. So a weight is first
+// counted in the block's units, which is exact up to 2,048, and is rounded only once.
+template <typename T>
+INLINE void scale_nested(u32 (&pairs)[4], const NestedScale& scale) {
+  constexpr float shrink = 0x1p-15f;  // keeps count * quant_unit finite
+  const float whole = fminf(fmaxf(rintf(__fdividef(scale.offset, scale.unit)), -2048), 0);
+  scale_quants<T>(pairs, scale.count * shrink, whole * shrink);
+
+  // The gain does not bound the unit of a block whose counts are all 0.
+  const float unit = fminf(fmaxf(scale.unit / shrink, -largest_f16), largest_f16);
+  const float rest = fmaf(-whole, scale.unit, scale.offset);
+  const u32 units = pack_f16(unit, unit), rests = pack_f16(rest, rest);
+  UNROLL for (int i = 0; i < 4; ++i) pairs[i] = multiply_add_f16(pairs[i], units, rests);
+}
+
 // One octet of both halves as 16-bit floats: the left operands of two tensor-core products.
 template <Format format>
 INLINE void decode_octet(const u8* slot, const Matrix& matrix, int octet, u32 (&operands)[2][4]) {
@@ -18,17 +40,12 @@ INLINE void decode_octet(const u8* slot, const Matrix& matrix, int octet, u32 (&
     if constexpr (tiled) {
       using T = Tile<format>;
       const T tile{slot, matrix.codebook, lane_index()};
-      const float2 scale = tile.scale(half, octet / T::group_octets, matrix.gain);
-      const float even = scale.x * quant_unit, odd = scale.x * (quant_unit / T::odd_pair_factor);
-      // Rounding a stored offset moves a whole group one way. From the middle quant, the offset is small.
-      constexpr int middle = T::zero_point == 0 ? 1 << (T::bits - 1) : 0;
-      const float offset = middle > 0 ? fmaf(scale.x, middle, scale.y) : scale.y;
-      const u32 factors[] = {pack_f16(even, even), pack_f16(odd, odd)}, offsets = pack_f16(offset, offset);
       tile.quants(half, octet, pairs);
-      UNROLL for (int i = 0; i < 4; ++i) {
-        if constexpr (middle > 0)
-          pairs[i] = subtract_f16(pairs[i], middle * (i % 2 ? T::odd_pair_factor : 1) * 0x10001);
-        pairs[i] = multiply_add_f16(pairs[i], factors[i % 2], offsets);
+      if constexpr (T::nested) {
+        scale_nested<T>(pairs, tile.nested_scale(half, octet / T::group_octets, matrix.gain));
+      } else {
+        const float2 scale = tile.scale(half, octet / T::group_octets, matrix.gain);
+        scale_quants<T>(pairs, scale.x, scale.y);
       }
     } else {
       const uint4 stored = reinterpret_cast<const uint4*>(slot)[(octet * 2 + half) * warp_size + lane_index()];

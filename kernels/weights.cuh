@@ -24,6 +24,11 @@ constexpr u32 level_word(Layout layout, int word) {
   return bytes;
 }
 
+// A weight is unit * count * quant + offset. The unit is its block's, and the count a small whole number.
+struct NestedScale {
+  float unit, count, offset;
+};
+
 template <Format format>
 struct Tile {
   static constexpr Layout layout = layout_of(format);
@@ -36,6 +41,7 @@ struct Tile {
   static constexpr int zero_point = layout.zero_point;
   static constexpr Scales scales = layout.scales;
   static constexpr Levels levels = layout.levels;
+  static constexpr bool nested = scales == Scales::four_bit || scales == Scales::six_bit;
   static constexpr int group_octets =
       scales == Scales::four_bit || scales == Scales::dense_six_bit || scales == Scales::eight_bit ? 2 : 4;
   static constexpr int groups = 8 / group_octets;
@@ -108,15 +114,20 @@ struct Tile {
     if constexpr (scales == Scales::half_and_offset) {
       const u32 both = read<u32>(quant_bytes + lane * 16 + half * 8 + group * 4);
       return {gain * from_f16(both), gain * from_f16(both >> 16)};
-    } else if constexpr (scales == Scales::four_bit || scales == Scales::six_bit) {
-      constexpr int width = scales == Scales::four_bit ? 4 : 6, mask = (1 << width) - 1;
-      const u32 fields = (width == 4 ? four_bytes(half) : three_bytes(half)) >> 2 * width * group;
-      const u32 both = read<u32>(bytes - 64 + lane / 4 * 8 + half * 4);
-      return {gain * from_f16(both) * (fields & mask), -gain * from_f16(both >> 16) * (fields >> width & mask)};
+    } else if constexpr (nested) {
+      const NestedScale scale = nested_scale(half, group, gain);
+      return {scale.unit * scale.count, scale.offset};
     } else {
       const float scale = centred_scale(half, group, gain);
       return {scale, -zero_point * scale};
     }
+  }
+
+  INLINE NestedScale nested_scale(int half, int group, float gain) const {
+    constexpr int width = scales == Scales::four_bit ? 4 : 6, mask = (1 << width) - 1;
+    const u32 fields = (width == 4 ? four_bytes(half) : three_bytes(half)) >> 2 * width * group;
+    const u32 both = read<u32>(bytes - 64 + lane / 4 * 8 + half * 4);
+    return {gain * from_f16(both), float(fields & mask), -gain * from_f16(both >> 16) * (fields >> width & mask)};
   }
 
   INLINE float centred_scale(int half, int group, float gain) const {
