@@ -34,7 +34,7 @@ Update Job::accept(Scheduler& scheduler, const Event& event) {
     update.output = output_for(choice, event);
     update.sample = {.token = static_cast<uint32_t>(event.token), .logprob = event.logprob, .top = event.top};
   } catch (const Error& error) {
-    update.failure = {error.what()};
+    update.failure = {.message = error.what(), .is_bad_input = error.fault() == Fault::input};
     cancel(scheduler);
   }
   choice.finished = update.output.finish.has_value();

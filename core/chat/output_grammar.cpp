@@ -88,13 +88,13 @@ class Builder {
   }
 
   Rule satisfiable(const JsonValue& schema, const Notation& notation, bool objects_only) {
-    const Rule rule = grammar::schema_rule(grammar_, schema, notation, objects_only);
+    const Rule rule = grammar::schema_rule(grammar_, budget_, schema, notation, objects_only);
     if (!grammar_.start_with(rule)) schema.reject("cannot be met: no value that can be generated satisfies it");
     return rule;
   }
 
   Rule arguments(const Tool& tool) {
-    if (!tool.parameters) return satisfiable(JsonValue::try_parse(R"({"properties": {}})"), notation_, true);
+    if (!tool.parameters) return no_arguments_;
     if (tool.strict) return satisfiable(tool.parameters, notation_, true);
     // Beside a strict tool or a schema, a lax tool that the model may choose keeps its freedom.
     if (request_.tool_choice.mode == ToolChoice::Mode::required) {
@@ -104,8 +104,7 @@ class Builder {
         log::debug("the arguments of {} are held only to be an object: {}", tool.name, error.what());
       }
     }
-    if (!any_object_) any_object_ = satisfiable(JsonValue::try_parse("{}"), notation_, true);
-    return *any_object_;
+    return any_arguments_;
   }
 
   Rule json_call(const Tool& tool, std::string_view key) {
@@ -138,6 +137,9 @@ class Builder {
   }
 
   Rule calls() {
+    // First, since a lax tool may use up the budget.
+    no_arguments_ = satisfiable(JsonValue::try_parse(R"({"properties": {}})"), notation_, true);
+    any_arguments_ = satisfiable(JsonValue::try_parse("{}"), notation_, true);
     std::vector<Rule> each;
     each.reserve(shape_.tools.size());
     for (const Tool& tool : shape_.tools) each.push_back(call(tool));
@@ -163,7 +165,9 @@ class Builder {
   const Request& request_;
   Notation notation_;
   Rule space_;
-  std::optional<Rule> any_object_;
+  grammar::Budget budget_;
+  Rule no_arguments_ = 0;
+  Rule any_arguments_ = 0;
 };
 
 }  // namespace

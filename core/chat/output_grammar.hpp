@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/chat/output_parser.hpp"
+#include "core/chat/output_shape.hpp"
 #include "core/grammar/grammar.hpp"
 
 namespace engine::chat {

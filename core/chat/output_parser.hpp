@@ -4,49 +4,46 @@
 #include <string>
 #include <vector>
 
-#include "core/chat/format.hpp"
+#include "core/chat/output_shape.hpp"
 #include "core/chat/reply.hpp"
 #include "core/runtime/stop_strings.hpp"
 
 namespace engine::chat {
 
-/// What to expect of a model's output.
-struct OutputShape {
-  Format format;
-  Opening opening = Opening::anywhere;
-  bool continues_text = false;  ///< of the prompt, so that white space at its start counts
-  std::vector<Tool> tools = {};
-  bool parallel_calls = true;
-  bool answer_is_json = false;  ///< so a marker within it is part of a string
-  std::vector<std::string> stop_strings = {};
-};
-
 /// Sorts one choice's tokens into reasoning, answer and tool calls, holding back only what may yet turn out to be
-/// something else. A call comes once it is whole; one that is malformed comes as part of the answer. It never throws.
+/// something else. A call comes once it is whole; one that is malformed comes as part of the answer. Calls within
+/// the reasoning count if the output ends with them, and are otherwise a draft. It never throws.
 class OutputParser {
  public:
   explicit OutputParser(std::shared_ptr<const OutputShape> shape);
 
   /// Sets `finish` if the output ends here, at a stop string or after the last call that is allowed.
   Output push(Token token);
+  /// The same for whole characters and control tokens. How they are divided among calls makes no difference.
+  Output push_marked(std::string_view text);
   /// What was held back. `cause` is `end` or `length`.
   Output finish(Finish cause);
 
-  bool in_reasoning() const { return place_ == Place::reasoning; }
+  bool in_reasoning() const { return place_ == Place::reasoning || place_ == Place::draft; }
 
  private:
-  enum class Place { start, reasoning, answer_start, answer, call, header };
+  enum class Place { start, reasoning, draft, answer_start, answer, call, header };
 
   void parse();
   bool advance();
   bool at_start();
   bool at_answer_start();
-  bool in_text(Piece::Kind kind, std::string_view marker, Place next);
+  bool in_text(Piece::Kind kind, std::string_view marker, Place next, std::string_view other_marker = {});
+  bool in_thought();
+  bool in_draft();
   bool in_answer();
   bool in_call();
   bool in_header();
   bool could_become(std::string_view marker, size_t from) const;
-  bool add_calls(std::string_view text);
+  bool may_call() const { return !shape_->tools.empty() && !shape_->answer_is_json; }
+  bool has_given_up() const;
+  std::vector<ToolCall> calls_in(std::string_view text);
+  bool add_calls(std::vector<ToolCall> calls);
   void add_text(Piece::Kind kind, std::string_view marked);
   void emit(Piece::Kind kind, std::string text);
 
@@ -56,9 +53,11 @@ class OutputParser {
   StopStrings stop_strings_;
   Place place_;
   bool ended_ = false;
-  std::string pending_;     // marked text that has no place yet
-  size_t searched_ = 0;     // of it, for the end of a call
-  std::string call_start_;  // the text that opened the call
+  bool was_cut_ = false;
+  size_t misread_bytes_ = 0;  // that were tried as calls in vain
+  std::string pending_;       // marked text that has no place yet
+  size_t searched_ = 0;       // of it, for the end of a call or a draft
+  std::string call_start_;    // the text that opened the call
   std::string recipient_;
   bool skips_space_;        // a marker came last
   std::string held_space_;  // it is dropped if a marker comes next

@@ -4,25 +4,27 @@
 #include <array>
 #include <set>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/chat/output_grammar.hpp"
+#include "core/chat/prompt_length.hpp"
 #include "core/chat/template_context.hpp"
+#include "core/chat/tool_calls.hpp"
 
 namespace engine::chat {
 namespace {
 
-constexpr size_t max_tools = 512;
-constexpr size_t max_name_bytes = 128;
+constexpr size_t max_messages = 50'000;
 
 void check_tools(const Request& request) {
   if (request.tools.size() > max_tools) bad_input("there are over {} tools", max_tools);
   std::set<std::string_view> names;
   for (const Tool& tool : request.tools) {
     const auto is_allowed = [](uint8_t byte) {
-      return std::isalnum(byte) != 0 || byte == '_' || byte == '-' || byte == '.';
+      return ascii::is_alphanumeric(byte) || byte == '_' || byte == '-' || byte == '.';
     };
-    if (tool.name.empty() || tool.name.size() > max_name_bytes || !std::ranges::all_of(tool.name, is_allowed)) {
-      bad_input("a tool's name must be 1 to {} letters, digits, _, - or ., unlike '{:.140}'", max_name_bytes,
+    if (tool.name.empty() || tool.name.size() > max_tool_name_bytes || !std::ranges::all_of(tool.name, is_allowed)) {
+      bad_input("a tool's name must be 1 to {} letters, digits, _, - or ., unlike '{:.140}'", max_tool_name_bytes,
                 tool.name);
     }
     if (!names.insert(tool.name).second) bad_input("two tools are named {}", tool.name);
@@ -117,10 +119,11 @@ Prompt Preparer::render(const Layout& layout, const Request& request) const {
                                    std::string(tokenizer_.eos_text()));
     }
   }
-  return layout.chat_template->render_json(template_context(request, layout.format, layout.source));
+  return layout.chat_template->render_json(template_context(request, layout.format, layout.source).text());
 }
 
-PreparedRequest Preparer::lay_out(const Request& request) const {
+PreparedRequest Preparer::lay_out(const Request& request, std::optional<uint32_t> context) const {
+  if (request.messages.size() > max_messages) bad_input("there are over {} messages", max_messages);
   check_tools(request);
   auto shape = std::make_shared<OutputShape>(OutputShape{.format = {tokenizer_},
                                                          .tools = callable_tools(request),
@@ -129,6 +132,7 @@ PreparedRequest Preparer::lay_out(const Request& request) const {
                                                          .stop_strings = request.stop_strings});
   if (request.text || !request.tokens.empty()) {
     shape->continues_text = request.text != "";
+    if (request.text && context) refuse_if_far_too_long(tokenizer_, *request.text, *context - 1);
     return {request.text ? tokenizer_.encode(*request.text) : request.tokens, shape};
   }
 
@@ -139,6 +143,7 @@ PreparedRequest Preparer::lay_out(const Request& request) const {
   if (!shape->tools.empty() && layout.format.tools == ToolSyntax::none) {
     bad_input("this model's chat template has no known format for tool calls; send the request without tools");
   }
+  if (layout.format.tools == ToolSyntax::qwen_xml) shape->parameter_types = parameter_types(shape->tools);
   const size_t content_end = prompt.content_spans.empty() ? 0 : prompt.content_spans.back().end;
   shape->opening = opening_after(layout.format, std::string_view(prompt.text).substr(content_end));
   if (request.continues_last_message) {
@@ -147,12 +152,14 @@ PreparedRequest Preparer::lay_out(const Request& request) const {
     begin_answer(prompt, *shape, last.content);
     shape->continues_text = true;
   }
+  if (context) refuse_if_far_too_long(tokenizer_, prompt.text, *context - 1);
   return {encode(prompt, tokenizer_), shape};
 }
 
-PreparedRequest Preparer::prepare(const Request& request) const {
+PreparedRequest Preparer::prepare(const Request& request, std::optional<uint32_t> context) const {
   check_stop_strings(request.stop_strings);
-  PreparedRequest prepared = lay_out(request);
+  PreparedRequest prepared = lay_out(request, context);
+  if (context && prepared.prompt.size() >= *context) throw PromptTooLong(prepared.prompt.size(), false, *context - 1);
   prepared.choices = request.choices;
   prepared.max_tokens = request.max_tokens;
   prepared.sampling = resolve_sampling(request.sampling, sampling_);

@@ -34,9 +34,10 @@ class Preparer {
  public:
   Preparer(Tokenizer tokenizer, const LanguageModel& network);
 
-  /// Both throw bad_input if the request is malformed, or asks for what the model cannot do.
-  PreparedRequest prepare(const Request& request) const;
-  std::vector<Token> prompt(const Request& request) const { return lay_out(request).prompt; }
+  /// Both throw bad_input if the request is malformed, or asks for what the model cannot do. Given a context, a
+  /// prompt that leaves no room in it is a PromptTooLong.
+  PreparedRequest prepare(const Request& request, std::optional<uint32_t> context = {}) const;
+  std::vector<Token> prompt(const Request& request) const { return lay_out(request, {}).prompt; }
 
  private:
   /// A model has one, or a second for conversations with tools. It is parsed when it is first needed.
@@ -46,7 +47,7 @@ class Preparer {
     mutable std::optional<ChatTemplate> chat_template = {};
   };
 
-  PreparedRequest lay_out(const Request& request) const;
+  PreparedRequest lay_out(const Request& request, std::optional<uint32_t> context) const;
   Prompt render(const Layout& layout, const Request& request) const;
 
   Tokenizer tokenizer_;

@@ -45,6 +45,7 @@ struct Usage {
 struct Failure {
   std::string message;
   bool model_lost = false;  ///< later requests will fail too
+  bool is_bad_input = false;
 };
 
 struct Update {

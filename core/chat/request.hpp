@@ -3,13 +3,15 @@
 
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "core/json/value.hpp"
 #include "core/runtime/sampler.hpp"
 
 namespace engine::chat {
+
+inline constexpr size_t max_tools = 512;
+inline constexpr size_t max_tool_name_bytes = 128;
 
 struct ToolCall {
   std::string id;

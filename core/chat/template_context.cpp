@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <map>
 #include <utility>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 
 namespace engine::chat {
@@ -13,10 +13,24 @@ namespace {
 
 using Kind = JsonValue::Kind;
 
+// Escapes can make it six times as long as the request was. A template could not print more than this anyway.
+constexpr size_t max_context_bytes = 32 << 20;
+
+void check_size(const Json& json) {
+  if (json.text().size() <= max_context_bytes) return;
+  bad_input("the conversation, written as JSON, is longer than the limit of {}", format_bytes(max_context_bytes));
+}
+
+// For a part, before it is copied into the whole.
+Json limited(Json json) {
+  check_size(json);
+  return json;
+}
+
 // Unlike messages, variables are not marked as content, so they must be unable to spell a special token.
 void require_plain_word(std::string_view text, std::string_view name) {
   const auto is_plain = [](char byte) {
-    return std::isalnum(static_cast<uint8_t>(byte)) != 0 || byte == ' ' || byte == '_' || byte == '-';
+    return ascii::is_alphanumeric(byte) || byte == ' ' || byte == '_' || byte == '-';
   };
   if (!std::ranges::all_of(text, is_plain)) bad_input("{} may hold only letters, digits, spaces, _ and -", name);
 }
@@ -98,26 +112,37 @@ class MessageWriter {
 
   Json write(const Message& message) {
     constexpr std::array roles = {"system", "user", "assistant", "tool"};
-    Json json = Json::object().set("role", roles[static_cast<size_t>(message.role)]).set("content", message.content);
-    if (!message.reasoning.empty() && !format_.is_harmony()) json.set("reasoning_content", message.reasoning);
-    if (!message.reasoning.empty() && format_.is_harmony() && message.content.empty()) {
-      json.set("thinking", message.reasoning);
+    Json json = Json::object();
+    json.set("role", roles[static_cast<size_t>(message.role)]).set("content", limited(message.content));
+    if (!message.reasoning.empty() && (!format_.is_harmony() || message.content.empty())) {
+      json.set(format_.is_harmony() ? "thinking" : "reasoning_content", limited(message.reasoning));
     }
     if (message.role == Role::tool) {
-      json.set("tool_call_id", id_for(message.call_id));
+      json.set("tool_call_id", limited(id_for(message.call_id)));
       if (const auto name = names_.find(message.call_id); name != names_.end()) json.set("name", name->second);
     }
     if (message.calls.empty()) return json;
     Json calls = Json::array();
     for (const ToolCall& call : message.calls) {
+      // Each result repeats it.
+      if (call.name.size() > max_tool_name_bytes) {
+        bad_input("a call's name is longer than {} bytes", max_tool_name_bytes);
+      }
       names_[call.id] = call.name;
       const JsonValue arguments =
-          JsonValue::parse(call.arguments, format("the argument text of a call of {}", call.name));
+          JsonValue::parse(call.arguments, format("the argument text of a call of {:.140}", call.name));
+      values_ += arguments.count();
+      if (values_ > JsonValue::max_values) {
+        bad_input("the arguments of the calls have more than the limit of {} JSON values", JsonValue::max_values);
+      }
       if (!arguments.is(Kind::object)) arguments.reject("must be a JSON object");
-      const Json function = Json::object().set("name", call.name).set("arguments", arguments.json());
-      calls.add(Json::object().set("id", id_for(call.id)).set("type", "function").set("function", function));
+      Json function = Json::object();
+      function.set("name", call.name).set("arguments", limited(arguments.json()));
+      const Json id = limited(id_for(call.id));
+      check_size(calls.add(Json::object().set("id", id).set("type", "function").set("function", function)));
     }
-    return json.set("tool_calls", calls);
+    json.set("tool_calls", calls);
+    return json;
   }
 
  private:
@@ -130,20 +155,23 @@ class MessageWriter {
   const Format& format_;
   std::map<std::string, std::string> names_;
   std::map<std::string, size_t> numbers_;
+  size_t values_ = 0;  // in arguments, which as strings escape the limit of the request
 };
 
 Json tool_json(const Tool& tool) {
-  const Json parameters =
-      tool.parameters ? tool.parameters.json() : Json::object().set("type", "object").set("properties", Json::object());
-  return Json::object()
-      .set("type", "function")
-      .set("function",
-           Json::object().set("name", tool.name).set("description", tool.description).set("parameters", parameters));
+  const Json parameters = tool.parameters ? limited(tool.parameters.json())
+                                          : Json::object().set("type", "object").set("properties", Json::object());
+  Json function = Json::object();
+  function.set("name", tool.name).set("description", limited(tool.description));
+  function.set("parameters", parameters);
+  Json json = Json::object();
+  json.set("type", "function").set("function", function);
+  return json;
 }
 
 }  // namespace
 
-std::string template_context(const Request& request, const Format& format, std::string_view source) {
+Json template_context(const Request& request, const Format& format, std::string_view source) {
   std::vector<Message> messages = by_turns(
       std::span(request.messages).first(request.messages.size() - (request.continues_last_message ? 1 : 0)), format);
   if (messages.empty()) bad_input("there is no message to answer");
@@ -151,15 +179,17 @@ std::string template_context(const Request& request, const Format& format, std::
 
   MessageWriter writer(format);
   Json list = Json::array();
-  for (const Message& message : messages) list.add(writer.write(message));
-  Json context = Json::object().set("messages", list).set("add_generation_prompt", true);
+  for (const Message& message : messages) check_size(list.add(writer.write(message)));
+  Json context = Json::object();
+  context.set("messages", list).set("add_generation_prompt", true);
   if (!request.tools.empty() && request.tool_choice.mode != ToolChoice::Mode::none) {
     Json tools = Json::array();
-    for (const Tool& tool : request.tools) tools.add(tool_json(tool));
+    for (const Tool& tool : request.tools) check_size(tools.add(tool_json(tool)));
     context.set("tools", tools);
   }
   add_variables(context, request, source);
-  return context.text();
+  check_size(context);
+  return context;
 }
 
 }  // namespace engine::chat

@@ -39,21 +39,40 @@ class Reader {
 
   /// A JSON object, which may hold any marker in its strings.
   JsonValue object() {
+    if (!trimmed(rest_).starts_with('{')) bad_input("an object is missing");
+    return JsonValue::parse(spelled_out(advance(size_of_container())), "the call");
+  }
+
+  /// The same, or an array, with the marker after it. Absent, and nothing is taken, unless it has one of the types.
+  JsonValue take_container(std::string_view marker, unsigned types) {
+    const size_t size = size_of_container();
+    if (size > rest_.size()) return {};
+    Reader after(rest_.substr(size));
+    JsonValue value = after.take(marker) ? JsonValue::try_parse(spelled_out(rest_.substr(0, size))) : JsonValue();
+    if (!value || (grammar::type_of(value) & types) == 0) return {};
+    *this = after;
+    return value;
+  }
+
+  bool at_end() const { return trimmed(rest_).empty(); }
+
+ private:
+  // Up to the bracket that closes the first one; past the end if a tag, or the end, comes before that.
+  size_t size_of_container() const {
     bool in_string = false;
     size_t depth = 0;
     for (size_t index = 0; index < rest_.size(); ++index) {
       const char character = rest_[index];
       if (character == '\\') ++index;
       if (character == '"') in_string = !in_string;
-      if (!in_string && character == '{') ++depth;
-      if (!in_string && character == '}' && --depth == 0) return JsonValue::parse(advance(index + 1), "the call");
+      if (in_string) continue;
+      if (character == '<') break;
+      if (character == '{' || character == '[') ++depth;
+      if ((character == '}' || character == ']') && depth-- <= 1) return index + 1;
     }
-    bad_input("an object is not closed");
+    return std::string_view::npos;
   }
 
-  bool at_end() const { return trimmed(rest_).empty(); }
-
- private:
   std::string_view advance(size_t size) {
     if (size > rest_.size()) bad_input("a marker is missing");
     const std::string_view text = rest_.substr(0, size);
@@ -77,31 +96,38 @@ ToolCall call_of(const JsonValue& call, bool needs_arguments = false) {
   return call_of(call["name"].string(), arguments);
 }
 
-unsigned types_of(const grammar::Constraints& constraints, size_t depth = 0) {
-  unsigned types = constraints.types;
-  if (constraints.alternatives.empty() || depth > 2) return types;
-  grammar::Constraints shared = constraints;
-  shared.alternatives.pop_back();
-  types = 0;
+// Alternatives that are nested deeper are left to allow anything.
+void add_cases(grammar::Constraints constraints, std::vector<grammar::Constraints>& cases, size_t depth = 0) {
+  if (constraints.alternatives.empty() || depth > 2) return cases.push_back(std::move(constraints));
   for (const JsonValue& alternative : constraints.alternatives.back().items()) {
-    grammar::Constraints each = shared;
-    each.add(alternative);
-    types |= types_of(each, depth + 1);
+    add_cases(constraints.choosing(alternative), cases, depth + 1);
   }
-  return types;
 }
 
-unsigned types_of_parameter(const Tool& tool, std::string_view name) {
-  if (!tool.parameters) return grammar::any_type;
-  try {
-    grammar::Constraints object = grammar::Constraints::overlooking_unenforceable(tool.parameters);
-    grammar::Constraints parameter = object;
-    object.add(tool.parameters);
-    for (const JsonValue& schema : object.of_property(std::string(name))) parameter.add(schema);
-    return types_of(parameter);
-  } catch (const Error&) {
-    return grammar::any_type;  // a broken schema says nothing
+ParameterTypes types_in(const JsonValue& root, grammar::Budget& budget) {
+  const auto cases_of = [&](const std::vector<JsonValue>& schemas) {
+    auto constraints = grammar::Constraints::overlooking_unenforceable(root, budget);
+    for (const JsonValue& schema : schemas) constraints.add(schema);
+    std::vector<grammar::Constraints> cases;
+    add_cases(std::move(constraints), cases);
+    return cases;
+  };
+  const auto add_types = [&](const std::vector<JsonValue>& schemas, unsigned& types) {
+    try {
+      for (const grammar::Constraints& each : cases_of(schemas)) types |= each.types;
+    } catch (const Error&) {
+      budget.spend(100);  // for the exception, and to stop here if that was the cause
+      types = grammar::any_type;
+    }
+  };
+  ParameterTypes types;
+  for (const grammar::Constraints& object : cases_of({root})) {
+    add_types(object.of_other_properties(), types.others);
+    for (const std::string_view name : object.properties) {
+      add_types(object.of_property(name), types.declared[std::string(name)]);
+    }
   }
+  return types;
 }
 
 // Values have no quotes, so only the schema tells 42 from "42".
@@ -118,18 +144,22 @@ Json xml_value(std::string_view text, unsigned types) {
   return fits || (types & grammar::string_type) == 0 ? value.json() : Json(text);
 }
 
-ToolCall xml_call(Reader& reader, std::span<const Tool> tools) {
+ToolCall xml_call(Reader& reader, const OutputShape& shape) {
   reader.expect("<function=");
   const std::string name(trimmed(reader.until(">")));
-  const auto tool = std::ranges::find(tools, name, &Tool::name);
-  if (tool == tools.end()) bad_input("there is no such tool");
+  const auto tool = std::ranges::find(shape.tools, name, &Tool::name);
+  if (tool == shape.tools.end()) bad_input("there is no such tool");
+  const auto& [declared, others] = shape.parameter_types.at(tool - shape.tools.begin());
   Json arguments = Json::object();
   while (reader.take("<parameter=")) {
     const std::string_view key = reader.until(">");
-    arguments.set(key, xml_value(spelled_out(reader.until("</parameter>")), types_of_parameter(*tool, key)));
+    const unsigned types = declared.contains(key) ? declared.find(key)->second : others;
+    constexpr std::string_view end = "</parameter>";
+    const JsonValue container = reader.take_container(end, types);
+    arguments.set(key, container ? container.json() : xml_value(spelled_out(reader.until(end)), types));
   }
   reader.expect("</function>");
-  return {.name = name, .arguments = arguments.text()};
+  return call_of(name, JsonValue::parse(arguments.text(), "the call"));
 }
 
 Json gemma_value(Reader& reader, const std::string& quote, size_t depth) {
@@ -158,14 +188,16 @@ ToolCall mistral_call(Reader& reader, const Format& format) {
   return call_of(head.substr(0, head.find(format.marker("[CALL_ID]"))), reader.object());
 }
 
-std::vector<ToolCall> read_calls(Reader& reader, const Format& format, std::span<const Tool> tools) {
-  std::vector<ToolCall> calls;
+// What stands between one pair of markers.
+void read_calls(Reader& reader, const OutputShape& shape, std::vector<ToolCall>& calls) {
+  const Format& format = shape.format;
   if (format.tools == ToolSyntax::qwen_xml) {
-    calls.push_back(xml_call(reader, tools));
+    calls.push_back(xml_call(reader, shape));
   } else if (format.tools == ToolSyntax::gemma) {
     reader.expect("call:");
-    const std::string name(trimmed(reader.until_any("{")));
-    calls.push_back({.name = name, .arguments = gemma_value(reader, format.marker("<|\"|>"), 0).text()});
+    const std::string_view name = reader.until_any("{");
+    calls.push_back(
+        call_of(name, JsonValue::parse(gemma_value(reader, format.marker("<|\"|>"), 0).text(), "the call")));
   } else if (format.tools == ToolSyntax::mistral_list) {
     reader.expect("[");
     do {
@@ -173,31 +205,47 @@ std::vector<ToolCall> read_calls(Reader& reader, const Format& format, std::span
     } while (reader.take(","));
     reader.expect("]");
   } else if (format.tools == ToolSyntax::mistral_named) {
-    do {
-      calls.push_back(mistral_call(reader, format));
-    } while (reader.take(format.call_begin));
+    calls.push_back(mistral_call(reader, format));
   } else if (format.tools == ToolSyntax::llama) {
     // With no marker, only the arguments tell a call from an answer that happens to have a name.
-    do {
-      calls.push_back(call_of(reader.object(), true));
-      reader.take(";");
-    } while (!reader.at_end());
+    calls.push_back(call_of(reader.object(), true));
+    reader.take(";");
   } else if (format.is_harmony()) {
     const std::string_view name = reader.until(" ");
     calls.push_back(call_of(name, reader.object()));
   } else {
     calls.push_back(call_of(reader.object()));
   }
-  return calls;
 }
 
 }  // namespace
 
-std::vector<ToolCall> parse_tool_calls(const Format& format, std::span<const Tool> tools, std::string_view text) {
+std::vector<ParameterTypes> parameter_types(std::span<const Tool> tools) {
+  grammar::Budget budget;
+  std::vector<ParameterTypes> all;
+  for (const Tool& tool : tools) {
+    const ParameterTypes unknown{.others = grammar::any_type};
+    try {
+      all.push_back(tool.parameters ? types_in(tool.parameters, budget) : unknown);
+    } catch (const Error&) {
+      all.push_back(unknown);
+    }
+  }
+  return all;
+}
+
+std::vector<ToolCall> parse_tool_calls(const OutputShape& shape, std::string_view text) {
   try {
     Reader reader(text);
-    std::vector<ToolCall> calls = read_calls(reader, format, tools);
-    const auto is_known = [&](const ToolCall& call) { return std::ranges::count(tools, call.name, &Tool::name) > 0; };
+    std::vector<ToolCall> calls;
+    do {
+      reader.take(shape.format.call_begin);
+      read_calls(reader, shape, calls);
+      reader.take(shape.format.call_end);
+    } while (!reader.at_end() && !shape.format.is_harmony());
+    const auto is_known = [&](const ToolCall& call) {
+      return std::ranges::find(shape.tools, call.name, &Tool::name) != shape.tools.end();
+    };
     if (reader.at_end() && std::ranges::all_of(calls, is_known)) return calls;
     return {};
   } catch (const Error&) {

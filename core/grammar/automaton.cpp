@@ -10,6 +10,7 @@ using Kind = Grammar::Kind;
 
 // Only a very ambiguous grammar gets here. Each stack leads to valid text by itself, so dropping some is safe.
 constexpr size_t max_closure_steps = 20'000;
+constexpr size_t work_of_a_state = 128;  // more for its memory than for its time
 
 }  // namespace
 
@@ -26,6 +27,7 @@ State Automaton::forget_all_but(State state) {
   stacks_.clear();
   visits_.assign(1, 0);
   states_.clear();
+  held_bytes_ = 0;
   stacks_of_.clear();
   transitions_.clear();
 
@@ -47,6 +49,7 @@ State Automaton::forget_all_but(State state) {
 
 Automaton::Stack Automaton::push(Rule rule, uint32_t progress, Stack rest) {
   const auto [entry, is_new] = stacks_.try_emplace({rule, progress, rest}, frames_.size());
+  work_ += is_new ? 4 : 1;
   if (is_new) {
     frames_.push_back(entry->first);
     visits_.push_back(0);
@@ -66,6 +69,14 @@ void Automaton::expand(const Frame& top, std::vector<Stack>& pending) {
       pending.push_back(push(node.children[0], 0, push(top.rule, rounds, top.rest)));
     }
     if (done >= node.lowest) pending.push_back(top.rest);
+  } else if (node.kind == Kind::state) {
+    const uint32_t steps = node.highest == unbounded ? 0 : done + 1;
+    for (size_t index = 0; index < node.children.size(); index += 2) {
+      const Rule next = node.children[index + 1];
+      if (uint64_t{steps} + grammar_[next].lowest > node.highest) continue;
+      pending.push_back(push(node.children[index], 0, push(next, steps, top.rest)));
+    }
+    if (node.lowest == 0) pending.push_back(top.rest);
   } else if (node.children.empty()) {
     pending.push_back(top.rest);
   } else {
@@ -90,6 +101,8 @@ State Automaton::state_of(std::vector<Stack> pending) {
       expand(top, pending);
     }
   }
+  is_exact_ &= pending.empty();
+  work_ += waiting.size();
   std::ranges::sort(waiting);
   return intern(std::move(waiting));
 }
@@ -97,6 +110,8 @@ State Automaton::state_of(std::vector<Stack> pending) {
 State Automaton::intern(std::vector<Stack> stacks) {
   const auto [entry, is_new] = states_.try_emplace(std::move(stacks), transitions_.size());
   if (is_new) {
+    work_ += work_of_a_state;
+    held_bytes_ += entry->first.capacity() * sizeof(Stack);
     stacks_of_.push_back(&entry->first);
     transitions_.emplace_back().fill(unknown);
   }
@@ -108,6 +123,7 @@ State Automaton::compute(State state, uint8_t byte) {
   uint32_t first = 0;
   uint32_t last = 255;
   std::vector<Stack> advanced;
+  work_ += 1 + stacks_of_[state]->size() / 8;
   for (const Stack stack : *stacks_of_[state]) {
     if (stack == bottom) continue;
     const Frame top = frames_[stack];

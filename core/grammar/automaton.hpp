@@ -23,7 +23,8 @@ class Automaton {
   /// The grammar is finished, and outlives the automaton.
   explicit Automaton(const Grammar& grammar);
 
-  State start() { return state_of({push(grammar_.start(), 0, bottom)}); }
+  State start() { return start(grammar_.start()); }
+  State start(Rule rule) { return state_of({push(rule, 0, bottom)}); }
 
   State next(State state, uint8_t byte) {
     const State known = transitions_[state][byte];
@@ -35,7 +36,12 @@ class Automaton {
   /// Whether the text may end here.
   bool accepts(State state) const { return state != dead && stacks_of_[state]->front() == bottom; }
 
-  size_t size() const { return transitions_.size(); }
+  /// Roughly.
+  size_t bytes() const { return transitions_.size() * sizeof(transitions_[0]) + 64 * frames_.size() + held_bytes_; }
+  /// So far, in the steps of a Budget.
+  size_t work() const { return work_; }
+  /// False once a state was so ambiguous that some of its ways on were dropped.
+  bool is_exact() const { return is_exact_; }
 
   /// Frees every state but this one, and returns its new number.
   State forget_all_but(State state);
@@ -47,7 +53,7 @@ class Automaton {
 
   struct Frame {
     Rule rule = 0;
-    uint32_t progress = 0;  // bytes of a text, parts of a sequence or rounds of a repeat
+    uint32_t progress = 0;  // bytes of a text, parts of a sequence, rounds of a repeat or steps up to a state
     Stack rest = bottom;
 
     bool operator==(const Frame&) const = default;
@@ -70,8 +76,11 @@ class Automaton {
   std::unordered_map<Frame, Stack, FrameHash> stacks_;
   std::vector<uint32_t> visits_{0};  // for each stack, the last closure that met it
   uint32_t closures_ = 0;
+  size_t work_ = 0;
+  bool is_exact_ = true;
 
   std::map<std::vector<Stack>, State> states_;
+  size_t held_bytes_ = 0;  // by its keys
   std::vector<const std::vector<Stack>*> stacks_of_;
   std::vector<std::array<State, 256>> transitions_;
 };

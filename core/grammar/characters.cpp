@@ -53,7 +53,6 @@ CharacterSet without(const CharacterSet& set, const CharacterSet& removed) {
 }
 
 Rule raw_character(Grammar& grammar, const CharacterSet& set) {
-  constexpr CharacterRange surrogates{0xD800, 0xDFFF};
   std::vector<Rule> alternatives;
   for (const auto& [lowest, highest] : without(set, {surrogates})) {
     add_encodings(grammar, lowest, highest, alternatives);

@@ -17,6 +17,7 @@ struct CharacterRange {
 using CharacterSet = std::vector<CharacterRange>;
 
 inline constexpr CharacterRange any_character{0, 0x10FFFF};
+inline constexpr CharacterRange surrogates{0xD800, 0xDFFF};
 
 CharacterSet complement(CharacterSet set);
 CharacterSet without(const CharacterSet& set, const CharacterSet& removed);

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <optional>
-#include <string>
+#include <set>
+#include <string_view>
 #include <vector>
 
+#include "core/grammar/budget.hpp"
 #include "core/grammar/numbers.hpp"
 #include "core/json/value.hpp"
 
@@ -23,19 +25,14 @@ enum Type : unsigned {
 
 Type type_of(const JsonValue& value);
 
-struct CountRange {
-  uint32_t least = 0;
-  uint32_t most = unbounded;
-};
-
 /// What several parts of one schema demand of one value, all together.
 class Constraints {
  public:
-  explicit Constraints(JsonValue root) : root_(std::move(root)) {}
+  Constraints(JsonValue root, Budget& budget) : root_(std::move(root)), budget_(&budget) {}
 
   /// For learning what a schema allows, rather than for enforcing it.
-  static Constraints overlooking_unenforceable(JsonValue root) {
-    Constraints constraints(std::move(root));
+  static Constraints overlooking_unenforceable(JsonValue root, Budget& budget) {
+    Constraints constraints(std::move(root), budget);
     constraints.overlooks_unenforceable_ = true;
     return constraints;
   }
@@ -43,8 +40,11 @@ class Constraints {
   /// Follows $ref and allOf. Throws bad_input, naming the keyword, if there is one that cannot be enforced.
   void add(const JsonValue& schema, size_t depth = 0);
 
+  /// With one of the schemas that the last of `alternatives` lists, in place of that list.
+  Constraints choosing(const JsonValue& alternative) const;
+
   /// The schemas of a member or an item.
-  std::vector<JsonValue> of_property(const std::string& name) const;
+  std::vector<JsonValue> of_property(std::string_view name) const;
   std::vector<JsonValue> of_item(size_t index) const;
   std::vector<JsonValue> of_other_properties() const;
 
@@ -62,17 +62,20 @@ class Constraints {
   CountRange items;
   size_t prefix_items = 0;
   CountRange property_count;
-  std::vector<std::string> properties;  ///< declared or required, in order
-  std::vector<std::string> required;
+  std::vector<std::string_view> properties;  ///< declared or required, in order
+  std::set<std::string_view> required;
   std::vector<JsonValue> alternatives;  ///< anyOf and oneOf, which are left to the caller
 
  private:
   void add_keyword(const JsonValue& keyword, size_t depth);
   void restrict_values(const std::vector<JsonValue>& allowed);
-  void add_property(const std::string& name, const JsonValue& source);
+  std::vector<JsonValue> items_of(const JsonValue& list) const;
+  void add_property(std::string_view name, const JsonValue& source);
   JsonValue resolve(const JsonValue& reference) const;
 
-  JsonValue root_;
+  JsonValue root_;  // holds the names
+  Budget* budget_;
+  std::set<std::string_view> known_properties_;
   bool overlooks_unenforceable_ = false;
   std::vector<JsonValue> parts_;
 };

@@ -1,6 +1,7 @@
 #include "core/grammar/grammar.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/error.hpp"
 
@@ -30,6 +31,15 @@ Rule Grammar::sequence(std::vector<Rule> parts) { return add({Kind::sequence, st
 Rule Grammar::choice(std::vector<Rule> alternatives) { return add({Kind::choice, std::move(alternatives)}); }
 Rule Grammar::repeat(Rule body, uint32_t least, uint32_t most) { return add({Kind::repeat, {body}, least, most}); }
 
+Rule Grammar::state(uint32_t distance, uint32_t most) {
+  return add({.kind = Kind::state, .lowest = distance, .highest = most});
+}
+
+void Grammar::connect(Rule state, Rule step, Rule next_state) {
+  nodes_[state].children.insert(nodes_[state].children.end(), {step, next_state});
+  bytes_ += 2 * sizeof(Rule);
+}
+
 Rule Grammar::one_of(std::vector<std::string> texts) {
   std::ranges::sort(texts);
   return share_beginnings(texts, 0, texts.size(), 0, 0);
@@ -55,24 +65,37 @@ Rule Grammar::share_beginnings(const std::vector<std::string>& sorted, size_t be
   return choice(std::move(alternatives));
 }
 
+// A rule becomes productive once enough of its children have.
 bool Grammar::start_with(Rule rule) {
-  start_ = rule;
-  const auto is_productive = [&](Rule child) { return nodes_[child].productive; };
-  for (bool changed = true; changed;) {
-    changed = false;
-    for (Node& node : nodes_) {
-      if (node.productive) continue;
-      if (node.kind == Kind::choice) {
-        node.productive = std::ranges::any_of(node.children, is_productive);
-      } else {
-        const bool may_be_skipped = node.kind == Kind::repeat && node.lowest == 0;
-        node.productive =
-            node.lowest <= node.highest && (may_be_skipped || std::ranges::all_of(node.children, is_productive));
+  const size_t first = std::exchange(finished_, nodes_.size());
+  std::vector<size_t> missing(nodes_.size() - first);
+  std::vector<std::vector<Rule>> waiting_for(missing.size());
+  std::vector<Rule> found;
+  const auto count_down = [&](Rule parent) {
+    if (missing[parent - first] > 0 && --missing[parent - first] == 0) found.push_back(parent);
+  };
+  for (auto parent = static_cast<Rule>(first); parent < nodes_.size(); ++parent) {
+    const Node& node = nodes_[parent];
+    if (node.kind != Kind::state && node.lowest > node.highest) continue;
+    const bool needs_none = node.kind == Kind::state || (node.kind == Kind::repeat && node.lowest == 0);
+    missing[parent - first] = needs_none ? 0 : node.kind == Kind::choice ? 1 : node.children.size();
+    if (missing[parent - first] == 0) found.push_back(parent);
+    for (const Rule child : node.children) {
+      if (nodes_[child].productive) {
+        count_down(parent);
+      } else if (child >= first && missing[parent - first] > 0) {
+        waiting_for[child - first].push_back(parent);
       }
-      changed |= node.productive;
+    }
+    while (!found.empty()) {
+      const Rule child = found.back();
+      found.pop_back();
+      nodes_[child].productive = true;
+      for (const Rule waiting : waiting_for[child - first]) count_down(waiting);
     }
   }
-  return is_productive(rule);
+  start_ = rule;
+  return nodes_[rule].productive;
 }
 
 }  // namespace engine::grammar

@@ -19,7 +19,8 @@ class Matcher : public TokenFilter {
   std::span<const uint32_t> mask() override;
   void accept(Token token) override;
 
-  /// For after an end token, which the mask also allows if the vocabulary cannot spell what must follow. Throws then.
+  /// For after an end token, which the mask also allows if the vocabulary cannot spell what must follow, or if finding
+  /// out what may would hold up the model. Throws then.
   void require_complete() const;
 
  private:
@@ -35,6 +36,8 @@ class Matcher : public TokenFilter {
   std::shared_ptr<const TokenTrie> trie_;
   Automaton automaton_;
   State state_;
+  size_t work_limit_ = 0;  // of the automaton, for the mask at hand
+  bool has_given_up_ = false;
   std::unordered_map<State, std::vector<uint32_t>> masks_;
   std::unordered_map<State, PlainRun> plain_runs_;
 };

@@ -1,9 +1,9 @@
 #include "core/grammar/pattern.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 
+#include "core/base/ascii.hpp"
 #include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
 
@@ -16,11 +16,21 @@ constexpr uint32_t max_count = 10'000;
 
 class PatternParser {
  public:
-  PatternParser(Grammar& grammar, std::string_view expression, const std::function<Rule(const CharacterSet&)>& spell)
+  PatternParser(Grammar& grammar, std::string_view expression, const Spelling& spell)
       : grammar_(grammar), rest_(expression), spell_(spell) {}
 
-  TextRule parse() {
-    const TextRule result = alternatives(0);
+  Pattern parse() {
+    Pattern result;
+    if (rest_.starts_with("^(?=") || rest_.starts_with("^(?!")) is_past_start_ = take("^");
+    while (is_past_start_ && (rest_.starts_with("(?=") || rest_.starts_with("(?!"))) {
+      is_excluded_ = rest_[2] == '!';
+      rest_.remove_prefix(3);
+      result.look_aheads.push_back({alternatives(0).rule, !is_excluded_});
+      if (!take(")")) bad_input("it has a ( that is never closed");
+    }
+    is_excluded_ = false;
+    result.text = is_past_start_ ? sequence(0) : alternatives(0);
+    if (rest_.starts_with('|')) bad_input("it has look-around in one of its alternatives");
     if (!rest_.empty()) bad_input("it has a ) that closes nothing");
     return result;
   }
@@ -74,10 +84,10 @@ class PatternParser {
     const auto anything = [&] { return TextRule{grammar_.repeat(spell_({any_character})), 0, unbounded}; };
     const auto at_end = [&] { return rest_.empty() || rest_[0] == '|' || rest_[0] == ')'; };
 
-    if (depth == 0 && !take("^")) append(anything());
+    if (depth == 0 && !take("^") && !is_past_start_) append(anything());
     bool anchored = depth > 0;
     while (!at_end()) {
-      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|"))) {
+      if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|") || rest_.starts_with("$)"))) {
         anchored = take("$");
       } else {
         append(quantified(atom(depth)));
@@ -124,7 +134,7 @@ class PatternParser {
     if (rest_[0] == '^' || rest_[0] == '$') bad_input("it has an anchor that is not at an end");
     if (rest_[0] == '*' || rest_[0] == '+' || rest_[0] == '?') bad_input("its {} repeats nothing", rest_[0]);
     if (take(".")) return {spell_(complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}})), 1, 1};
-    return {spell_(take("[") ? bracket() : member()), 1, 1};
+    return {spell_(take("[") ? bracket() : member(is_excluded_)), 1, 1};
   }
 
   CharacterSet bracket() {
@@ -132,7 +142,7 @@ class PatternParser {
     const auto is_single = [](const CharacterSet& set) { return set.size() == 1 && set[0].lowest == set[0].highest; };
     CharacterSet set;
     while (!take("]")) {
-      CharacterSet next = member(negated);
+      CharacterSet next = member(negated != is_excluded_);
       if (is_single(next) && !rest_.starts_with("-]") && take("-")) {
         const CharacterSet last = member();
         if (!is_single(last) || last[0].lowest < next[0].lowest) bad_input("it has a malformed range");
@@ -147,32 +157,34 @@ class PatternParser {
     const auto single = [](uint32_t code) { return CharacterSet{{int32_t(code), int32_t(code)}}; };
     if (!take("\\")) return single(take_character());
     const int32_t code = take_character();
-    if (code > 0x7F || std::isalnum(code) == 0) return single(code);
+    if (!ascii::is_alphanumeric(code)) return single(code);
     if (code == 'x' || code == 'u') return single(take_number(16, code == 'x' ? 2 : 4));
     if (const size_t name = std::string_view("tnvfr").find(char(code)); name != std::string_view::npos) {
       return single('\t' + name);
     }
     CharacterSet set;
-    if (std::tolower(code) == 'd') set = {{'0', '9'}};
-    if (std::tolower(code) == 'w') set = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    if (std::tolower(code) == 's') {
+    if (ascii::to_lower(code) == 'd') set = {{'0', '9'}};
+    if (ascii::to_lower(code) == 'w') set = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    if (ascii::to_lower(code) == 's') {
       set = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
              {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}};
       // Validators disagree about these, so they are written neither as white space nor as its opposite.
       if (negated != (code == 'S')) set.insert(set.end(), {{0x1C, 0x1F}, {0x85, 0x85}, {0xFEFF, 0xFEFF}});
     }
     if (set.empty()) bad_input("it has \\{}", char(code));
-    return std::isupper(code) != 0 ? complement(set) : set;
+    return ascii::is_upper(code) ? complement(set) : set;
   }
 
   Grammar& grammar_;
   std::string_view rest_;
-  const std::function<Rule(const CharacterSet&)>& spell_;
+  const Spelling& spell_;
+  bool is_past_start_ = false;  // the ^ before look-aheads has been read
+  bool is_excluded_ = false;    // within a negative one
 };
 
 }  // namespace
 
-TextRule pattern(Grammar& grammar, std::string_view expression, const std::function<Rule(const CharacterSet&)>& spell) {
+Pattern pattern(Grammar& grammar, std::string_view expression, const Spelling& spell) {
   if (expression.size() > max_expression_bytes) bad_input("it is longer than {} bytes", max_expression_bytes);
   return PatternParser(grammar, expression, spell).parse();
 }

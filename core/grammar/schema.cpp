@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "core/base/error.hpp"
 #include "core/grammar/automaton.hpp"
-#include "core/grammar/constraints.hpp"
-#include "core/grammar/pattern.hpp"
+#include "core/grammar/characters.hpp"
+#include "core/grammar/strings.hpp"
 #include "core/grammar/token_trie.hpp"
 
 namespace engine::grammar {
@@ -21,27 +22,55 @@ constexpr size_t max_exclusive_alternatives = 128;
 
 const Notation& inner(const Notation& notation) { return notation.inner ? *notation.inner : notation; }
 
-std::string spell(const JsonValue& value, const Notation& notation) {
-  if (value.is(Kind::string) && !notation.string_terminator.empty()) {
+// A little white space, but never so much that a model could get lost in it.
+Rule spaces(Grammar& grammar) {
+  const Rule indent = grammar.repeat(grammar.one_of({" ", "\t"}), 0, 24);
+  return grammar.optional(grammar.choice({grammar.text(" "), grammar.sequence({grammar.text("\n"), indent})}));
+}
+
+std::string spell_key(std::string_view key, const Notation& notation) {
+  if (notation.key_begin == "\"") {
+    const std::string quoted = Json(key).text();
+    return quoted.substr(1, quoted.size() - 2);
+  }
+  // Only JSON has escapes. Elsewhere a reader would take these for the key's end, a marker, or padding.
+  const bool is_padded = !key.empty() && (uint8_t(key.front()) <= ' ' || uint8_t(key.back()) <= ' ');
+  if (is_padded || key.find_first_of(std::string{notation.key_end[0], '<', '}'}) != std::string_view::npos) {
+    bad_input("the property '{:.40}' cannot be written in this model's format for calls", key);
+  }
+  return std::string(key);
+}
+
+std::string spell(const JsonValue& value, const Notation& notation, Budget& budget) {
+  std::string text;
+  if (value.is(Kind::array) || value.is(Kind::object)) {
+    std::vector<std::string> parts;
+    for (const JsonValue& child : value.is(Kind::array) ? value.items() : value.members()) {
+      parts.push_back(spell(child, inner(notation), budget));
+      if (value.is(Kind::array)) continue;
+      parts.back() =
+          notation.key_begin + spell_key(child.key(), notation) + notation.key_end + parts.back() + notation.member_end;
+    }
+    text = value.is(Kind::array) ? "[" + join(parts, ",") + "]"
+                                 : notation.object_begin + join(parts, notation.member_separator) + notation.object_end;
+  } else if (value.is(Kind::string) && !notation.string_terminator.empty()) {
     if (value.string().find(notation.string_terminator) != std::string::npos) value.reject("cannot be written");
-    return notation.quote + value.string() + notation.quote;
+    text = notation.quote + value.string() + notation.quote;
+  } else {
+    text = value.json().text();
   }
-  if (!value.is(Kind::array) && !value.is(Kind::object)) return value.json().text();
-  std::vector<std::string> parts;
-  for (const JsonValue& child : value.is(Kind::array) ? value.items() : value.members()) {
-    const std::string key = Json(child.key()).text();
-    const std::string text = spell(child, inner(notation));
-    parts.push_back(value.is(Kind::array) ? text
-                                          : notation.key_begin + key.substr(1, key.size() - 2) + notation.key_end +
-                                                text + notation.member_end);
-  }
-  if (value.is(Kind::array)) return "[" + join(parts, ",") + "]";
-  return notation.object_begin + join(parts, notation.member_separator) + notation.object_end;
+  budget.spend(12 + text.size() / 16);
+  return text;
 }
 
 class Compiler {
  public:
-  Compiler(Grammar& grammar, JsonValue root) : grammar_(grammar), root_(std::move(root)), spaces_(spaces(grammar)) {}
+  Compiler(Grammar& grammar, Budget& budget, JsonValue root)
+      : grammar_(grammar),
+        budget_(budget),
+        root_(std::move(root)),
+        spaces_(spaces(grammar)),
+        strings_(grammar, budget) {}
 
   Rule value(const std::vector<JsonValue>& schemas, const Notation& notation, unsigned types = any_type) {
     std::set<const void*> identities;
@@ -49,32 +78,32 @@ class Compiler {
     const auto [entry, is_new] = rules_.try_emplace({std::move(identities), &notation, types});
     if (!is_new) return entry->second;
     const Rule rule = entry->second = grammar_.declare();
-    Constraints constraints(root_);
+    Constraints constraints(root_, budget_);
     constraints.types = types;
     for (const JsonValue& schema : schemas) constraints.add(schema);
-    grammar_.define(rule, any_case(std::move(constraints), notation));
+    grammar_.define(rule, any_case(constraints, notation));
     return rule;
   }
 
  private:
-  Rule any_case(Constraints constraints, const Notation& notation) {
+  Rule any_case(const Constraints& constraints, const Notation& notation) {
     if (++cases_ > max_cases) root_.reject(format("is too complex: it has over {} cases", max_cases));
+    budget_.spend(16);
     if (++depth_ > max_depth) root_.reject("is nested too deeply, or has an alternative that is itself");
-    const Rule rule =
-        constraints.alternatives.empty() ? one_case(constraints, notation) : split(std::move(constraints), notation);
+    const Rule rule = constraints.alternatives.empty() ? one_case(constraints, notation) : split(constraints, notation);
     --depth_;
     return rule;
   }
 
-  Rule split(Constraints shared, const Notation& notation) {
-    const JsonValue keyword = shared.alternatives.back();
-    shared.alternatives.pop_back();
+  Rule split(const Constraints& shared, const Notation& notation) {
+    const JsonValue& keyword = shared.alternatives.back();
+    const std::vector<JsonValue> alternatives = keyword.items();
+    budget_.spend(alternatives.size());
     const bool exclusive = keyword.key() == "oneOf";
     std::vector<Constraints> earlier;
     std::vector<Rule> rules;
-    for (const JsonValue& alternative : keyword.items()) {
-      Constraints constraints = shared;
-      constraints.add(alternative);
+    for (const JsonValue& alternative : alternatives) {
+      Constraints constraints = shared.choosing(alternative);
       if (exclusive) {
         if (earlier.size() == max_exclusive_alternatives ||
             !std::ranges::all_of(earlier, [&](const Constraints& other) { return constraints.excludes(other); })) {
@@ -82,9 +111,9 @@ class Compiler {
               "cannot be enforced: the alternatives of oneOf must differ in type, or in the constant of a required "
               "property, and be at most 128. Use anyOf.");
         }
-        earlier.push_back(constraints);
       }
-      rules.push_back(any_case(std::move(constraints), notation));
+      rules.push_back(any_case(constraints, notation));
+      if (exclusive) earlier.push_back(std::move(constraints));
     }
     return grammar_.choice(std::move(rules));
   }
@@ -105,7 +134,7 @@ class Compiler {
     if (has(integer_type)) rules.push_back(number(grammar_, constraints.range, !has(fraction_type)));
     if (has(string_type)) {
       const Rule quote = grammar_.text(notation.quote);
-      rules.push_back(grammar_.sequence({quote, characters(constraints, notation), quote}));
+      rules.push_back(grammar_.sequence({quote, strings_.characters(constraints, notation.string_terminator), quote}));
     }
     return grammar_.choice(std::move(rules));
   }
@@ -118,70 +147,38 @@ class Compiler {
         constraints.keyword(name).reject("cannot be enforced together with enum or const");
       }
     }
-    Grammar strings;
-    Constraints of_strings = constraints;
-    of_strings.types &= string_type;
-    strings.start_with(Compiler(strings, root_).scalar(of_strings, {}));
-    Automaton automaton(strings);
-
+    std::vector<JsonValue> values = *constraints.values;
+    budget_.spend(values.size());
+    std::erase_if(values, [&, range = constraints.range](const JsonValue& value) {
+      return (type_of(value) & constraints.types) == 0 ||
+             (value.is(Kind::number) && (value.number() < range.lowest || value.number() > range.highest));
+    });
+    const bool restricts_strings =
+        !constraints.patterns.empty() || constraints.length.least > 0 || constraints.length.most != unbounded;
+    if (restricts_strings && (constraints.types & string_type) != 0) drop_other_strings(values, constraints);
     std::vector<std::string> texts;
-    for (const JsonValue& value : *constraints.values) {
-      const NumberRange& range = constraints.range;
-      if ((type_of(value) & constraints.types) == 0) continue;
-      if (value.is(Kind::number) && (value.number() < range.lowest || value.number() > range.highest)) continue;
-      const bool is_restricted =
-          !constraints.patterns.empty() || constraints.length.least > 0 || constraints.length.most != unbounded;
-      if (value.is(Kind::string) && is_restricted &&
-          !automaton.accepts(automaton.next(automaton.start(), value.json().text()))) {
-        continue;
-      }
-      texts.push_back(spell(value, notation));
-    }
+    texts.reserve(values.size());
+    for (const JsonValue& value : values) texts.push_back(spell(value, notation, budget_));
     return grammar_.one_of(std::move(texts));
   }
 
-  Rule characters(const Constraints& constraints, const Notation& notation) {
-    const std::string& terminator = notation.string_terminator;
-    const auto character = [&](const CharacterSet& set) {
-      if (terminator.empty()) return json_character(grammar_, set);
-      if (terminator[0] == control_begin) return raw_character(grammar_, set);
-      return raw_character(grammar_, without(set, {{terminator[0], terminator[0]}}));
-    };
-    const auto [least, most] = constraints.length;
-    if (constraints.patterns.empty()) {
-      if (terminator.empty()) return grammar_.repeat(any_json_character(), least, most);
-      if (least == 0 && most == unbounded) return text_without(grammar_, terminator);
-      return grammar_.repeat(character({any_character}), least, most);
-    }
-
-    const JsonValue& keyword = constraints.patterns.back();
-    if (constraints.patterns.size() > 1) keyword.reject("cannot be enforced together with another pattern or format");
-    const std::string expression = keyword.key() == "format" ? format_pattern(keyword.string()) : keyword.string();
-    if (keyword.key() == "format" && expression.empty()) {
-      keyword.reject(format("cannot be enforced: the format {} is not supported", keyword.string()));
-    }
-    TextRule text;
-    try {
-      text = pattern(grammar_, expression, character);
-    } catch (const Error& error) {
-      keyword.reject(format("cannot be enforced: {}", error.what()));
-    }
-    if (text.shortest < least || text.longest > most) {
-      constraints.keyword(text.shortest < least ? "minLength" : "maxLength")
-          .reject(format("cannot be enforced together with a {} that allows other lengths", keyword.key()));
-    }
-    return text.rule;
-  }
-
-  // With the escapes that nothing needs, since models do write them.
-  Rule any_json_character() {
-    if (any_json_character_) return *any_json_character_;
-    const auto escapes = pattern(grammar_,
-                                 R"(^\\(["\\/bfnrt]|u([0-9A-Ca-cE-Fe-f][0-9A-Fa-f]|[Dd][0-7]|)"
-                                 R"([Dd][89ABab][0-9A-Fa-f]{2}\\u[Dd][C-Fc-f])[0-9A-Fa-f]{2})$)",
-                                 [&](const CharacterSet& set) { return raw_character(grammar_, set); });
-    const Rule plain = raw_character(grammar_, complement({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}));
-    return any_json_character_.emplace(grammar_.choice({plain, escapes.rule}));
+  void drop_other_strings(std::vector<JsonValue>& values, const Constraints& constraints) {
+    Grammar allowed;
+    allowed.start_with(StringRules(allowed, budget_).characters(constraints, {control_begin}));
+    budget_.spend(2 * allowed.size());
+    Automaton automaton(allowed);
+    const State start = automaton.start();
+    size_t charged = 0;
+    std::erase_if(values, [&](const JsonValue& value) {
+      if (!value.is(Kind::string)) return false;
+      budget_.spend(value.string().size() / 16);
+      State state = start;
+      for (const char byte : value.string()) {
+        state = automaton.next(state, static_cast<uint8_t>(byte));
+        budget_.spend(automaton.work() - std::exchange(charged, automaton.work()));
+      }
+      return !automaton.accepts(state);
+    });
   }
 
   Rule gap(const Notation& notation) { return notation.has_spaces ? spaces_ : grammar_.empty(); }
@@ -239,22 +236,21 @@ class Compiler {
   }
 
   Rule any_key(const Notation& notation) {
-    if (notation.key_begin == "\"") return grammar_.repeat(any_json_character());
-    return grammar_.repeat(raw_character(grammar_, {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}), 1);
+    if (notation.key_begin == "\"") return grammar_.repeat(strings_.any_json_character());
+    return grammar_.repeat(raw_character(grammar_, {{'-', '.'}, {'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}), 1);
   }
 
   // At least one of them, in order.
   Rule declared_members(const Constraints& constraints, Rule separator, const Notation& notation) {
-    std::vector<std::string> names = constraints.properties;
+    std::vector<std::string_view> names = constraints.properties;
     if (notation.sorts_keys) std::ranges::sort(names);
     Rule as_first = grammar_.choice({});
     Rule after_another = grammar_.empty();
     bool must_go_on = false;
     for (auto name = names.rbegin(); name != names.rend(); ++name) {
-      const std::string quoted = Json(*name).text();
-      const Rule key = grammar_.text(notation.key_begin == "\"" ? quoted.substr(1, quoted.size() - 2) : *name);
+      const Rule key = grammar_.text(spell_key(*name, notation));
       const Rule onwards = grammar_.sequence({member(key, constraints.of_property(*name), notation), after_another});
-      const bool is_required = std::ranges::count(constraints.required, *name) > 0;
+      const bool is_required = constraints.required.contains(*name);
       as_first = is_required ? onwards : grammar_.choice({onwards, as_first});
       const Rule separated = grammar_.sequence({separator, as_first});
       must_go_on |= is_required;
@@ -264,9 +260,10 @@ class Compiler {
   }
 
   Grammar& grammar_;
+  Budget& budget_;
   JsonValue root_;
   Rule spaces_;
-  std::optional<Rule> any_json_character_;
+  StringRules strings_;
   std::map<std::tuple<std::set<const void*>, const Notation*, unsigned>, Rule> rules_;
   size_t cases_ = 0;
   size_t depth_ = 0;
@@ -274,13 +271,9 @@ class Compiler {
 
 }  // namespace
 
-Rule schema_rule(Grammar& grammar, const JsonValue& schema, const Notation& notation, bool objects_only) {
-  return Compiler(grammar, schema).value({schema}, notation, objects_only ? object_type : any_type);
-}
-
-Rule spaces(Grammar& grammar) {
-  const Rule indent = grammar.repeat(grammar.one_of({" ", "\t"}), 0, 24);
-  return grammar.optional(grammar.choice({grammar.text(" "), grammar.sequence({grammar.text("\n"), indent})}));
+Rule schema_rule(Grammar& grammar, Budget& budget, const JsonValue& schema, const Notation& notation,
+                 bool objects_only) {
+  return Compiler(grammar, budget, schema).value({schema}, notation, objects_only ? object_type : any_type);
 }
 
 }  // namespace engine::grammar

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "core/grammar/budget.hpp"
 #include "core/grammar/grammar.hpp"
 #include "core/json/value.hpp"
 
@@ -27,9 +28,7 @@ struct Notation {
 
 /// A rule whose every match is valid under a JSON Schema. docs/structured-output.md says which valid values it leaves
 /// out. Throws bad_input, naming the keyword and its place, if there is one that it cannot enforce.
-Rule schema_rule(Grammar& grammar, const JsonValue& schema, const Notation& notation = {}, bool objects_only = false);
-
-/// A little white space, but never so much that a model could get lost in it.
-Rule spaces(Grammar& grammar);
+Rule schema_rule(Grammar& grammar, Budget& budget, const JsonValue& schema, const Notation& notation = {},
+                 bool objects_only = false);
 
 }  // namespace engine::grammar

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 #include <deque>
-#include <map>
 #include <nlohmann/json.hpp>
+#include <tuple>
 #include <utility>
 
 #include "core/base/error.hpp"
@@ -14,17 +14,40 @@ namespace engine {
 namespace {
 
 constexpr size_t max_depth = 64;
-constexpr size_t max_values = 1'000'000;
+constexpr size_t max_members = 100'000;  // their keys must be sorted
 
 }  // namespace
 
 struct JsonValue::Node {
   Kind kind = Kind::null;
+  uint32_t place = 0;  // among its parent's children, as they were written
   const Node* parent = nullptr;
   std::string key;   // for the root, the document's name
   std::string text;  // a string, or the spelling of another scalar
   std::vector<const Node*> children;
   std::vector<const Node*> by_key;
+  double number = 0;
+
+  size_t count() const {
+    size_t total = 1;
+    for (const Node* child : children) total += child->count();
+    return total;
+  }
+
+  // Into one text, since nesting Json values would copy the innermost once for each level.
+  void write(std::string& output) const {
+    if (kind != Kind::array && kind != Kind::object) {
+      output += kind == Kind::string ? Json(text).text() : text;
+      return;
+    }
+    output += kind == Kind::array ? '[' : '{';
+    for (const Node* child : children) {
+      if (child != children.front()) output += ", ";
+      if (kind == Kind::object) output.append(Json(child->key).text()).append(": ");
+      child->write(output);
+    }
+    output += kind == Kind::array ? ']' : '}';
+  }
 };
 
 /// Builds nodes straight from the parser's events, because nlohmann's ordered objects are quadratic in their keys.
@@ -36,15 +59,26 @@ class JsonValue::Builder {
 
   bool null() { return add(Kind::null, "null"); }
   bool boolean(bool value) { return add(Kind::boolean, value ? "true" : "false"); }
-  bool number_integer(int64_t value) { return add(Kind::number, std::to_string(value)); }
-  bool number_unsigned(uint64_t value) { return add(Kind::number, std::to_string(value)); }
-  bool number_float(double /*value*/, const std::string& spelling) { return add(Kind::number, spelling); }
+  bool number_integer(int64_t value) { return add(Kind::number, std::to_string(value), static_cast<double>(value)); }
+  bool number_unsigned(uint64_t value) { return add(Kind::number, std::to_string(value), static_cast<double>(value)); }
+
+  bool number_float(double value, std::string spelling) {
+    // The parser has put the C locale's decimal point there.
+    if (const size_t end = spelling.find_first_not_of("-0123456789"); end < spelling.size()) {
+      if (spelling[end] != 'e' && spelling[end] != 'E') spelling[end] = '.';
+    }
+    return add(Kind::number, std::move(spelling), value);
+  }
+
   bool string(std::string& value) { return add(Kind::string, std::move(value)); }
   static bool binary(const nlohmann::json::binary_t& /*bytes*/) { return false; }
   bool start_object(size_t /*size*/) { return open(Kind::object); }
   bool start_array(size_t /*size*/) { return open(Kind::array); }
 
   bool key(std::string& name) {
+    if (containers_.back()->children.size() == max_members) {
+      bad_input("{} has an object with more than the limit of {} members", name_, max_members);
+    }
     key_ = std::move(name);
     return true;
   }
@@ -56,10 +90,17 @@ class JsonValue::Builder {
 
   bool end_object() {
     Node& object = *containers_.back();
-    std::map<std::string_view, const Node*> latest;
-    for (const Node* member : object.children) latest[member->key] = member;
-    for (const auto& [key, member] : latest) object.by_key.push_back(member);
-    std::erase_if(object.children, [&](const Node* member) { return latest[member->key] != member; });
+    std::vector<const Node*>& sorted = object.by_key;
+    sorted = object.children;
+    std::ranges::sort(sorted, [](const Node* left, const Node* right) {
+      return std::tie(left->key, right->place) < std::tie(right->key, left->place);  // of equal keys, the later first
+    });
+    sorted.erase(std::ranges::unique(sorted, {}, &Node::key).begin(), sorted.end());
+    if (sorted.size() < object.children.size()) {
+      std::erase_if(object.children, [&](const Node* member) {
+        return *std::ranges::lower_bound(sorted, member->key, {}, &Node::key) != member;
+      });
+    }
     return end_array();
   }
 
@@ -71,10 +112,12 @@ class JsonValue::Builder {
   }
 
  private:
-  bool add(Kind kind, std::string text) {
+  bool add(Kind kind, std::string text, double number = 0) {
     if (nodes_->size() == max_values) bad_input("{} has more than the limit of {} JSON values", name_, max_values);
     Node* parent = containers_.empty() ? nullptr : containers_.back();
-    const Node& node = nodes_->emplace_back(Node{kind, parent, std::exchange(key_, {}), std::move(text)});
+    const auto place = static_cast<uint32_t>(parent != nullptr ? parent->children.size() : 0);
+    const Node& node =
+        nodes_->emplace_back(Node{kind, place, parent, std::exchange(key_, {}), std::move(text), {}, {}, number});
     if (parent != nullptr) parent->children.push_back(&node);
     return true;
   }
@@ -155,12 +198,7 @@ const std::string& JsonValue::string() const { return require(Kind::string, "a s
 
 bool JsonValue::boolean() const { return require(Kind::boolean, "true or false").text == "true"; }
 
-double JsonValue::number() const {
-  const std::string& text = require(Kind::number, "a number").text;
-  double value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
+double JsonValue::number() const { return require(Kind::number, "a number").number; }
 
 int64_t JsonValue::integer(int64_t lowest, int64_t highest) const {
   const std::string& text = require(Kind::number, "an integer").text;
@@ -177,22 +215,17 @@ int64_t JsonValue::integer(int64_t lowest, int64_t highest) const {
 
 Json JsonValue::json() const {
   if (!*this) return {};
-  if (is(Kind::string)) return node_->text;
-  if (!is(Kind::array) && !is(Kind::object)) return Json::verbatim(node_->text);
-  Json result = is(Kind::array) ? Json::array() : Json::object();
-  for (const Node* node : node_->children) {
-    is(Kind::array) ? result.add(child(node).json()) : result.set(node->key, child(node).json());
-  }
-  return result;
+  std::string text;
+  node_->write(text);
+  return Json::verbatim(std::move(text));
 }
+
+size_t JsonValue::count() const { return is(Kind::absent) ? 0 : node_->count(); }
 
 std::string JsonValue::path() const {
   std::string text = missing_;
   for (const Node* node = node_.get(); node != nullptr && node->parent != nullptr; node = node->parent) {
-    const auto& siblings = node->parent->children;
-    text.insert(0, node->parent->kind == Kind::object
-                       ? "." + node->key.substr(0, 100)
-                       : format("[{}]", std::ranges::find(siblings, node) - siblings.begin()));
+    text.insert(0, node->parent->kind == Kind::object ? "." + node->key.substr(0, 100) : format("[{}]", node->place));
   }
   if (text.empty()) return node_ ? node_->key : "the value";
   return text.starts_with('.') ? text.substr(1) : text;

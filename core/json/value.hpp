@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,10 +17,12 @@ class JsonValue {
  public:
   enum class Kind { absent, null, boolean, number, string, array, object };
 
+  static constexpr size_t max_values = 500'000;
+
   JsonValue() = default;
 
-  /// Throws bad_input if the text is not JSON, is nested over 64 deep or has over a million values. Messages call it
-  /// `name`. Of two members with one key the later counts.
+  /// Throws bad_input if the text is not JSON, is nested over 64 deep, or has over `max_values` values or an object
+  /// with over 100,000. Messages call it `name`. Of two members with one key the later counts.
   static JsonValue parse(std::string_view text, std::string_view name);
   /// Absent where `parse` would throw.
   static JsonValue try_parse(std::string_view text);
@@ -48,6 +49,8 @@ class JsonValue {
 
   /// Numbers keep their spelling.
   Json json() const;
+  /// The number of values in this one, itself included.
+  size_t count() const;
   /// The same for two handles of one value.
   const void* identity() const { return node_.get(); }
 

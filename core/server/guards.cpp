@@ -1,17 +1,14 @@
 #include "core/server/guards.hpp"
 
 #include <algorithm>
-#include <cctype>
 
+#include "core/base/ascii.hpp"
 #include "core/base/format.hpp"
 
 namespace engine::server {
 namespace {
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return text;
-}
+using ascii::lower_case;
 
 std::string without_port(const std::string& host) {
   const size_t colon = host.find_last_not_of("0123456789");

@@ -1,4 +1,4 @@
-// All that the rest of the server sees of HTTP. Only http_server.cpp includes Asio and Beast.
+// All that the rest of the server sees of HTTP. Only http_server.cpp and connection.cpp include Asio and Beast.
 #pragma once
 
 #include <cstdint>

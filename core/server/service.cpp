@@ -1,9 +1,10 @@
 #include "core/server/service.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/base/log.hpp"
+#include "core/base/percent_encoding.hpp"
+#include "core/chat/prompt_length.hpp"
 #include "core/os/calendar.hpp"
 #include "core/server/dialects/fields.hpp"
 #include "page_files.hpp"
@@ -57,7 +58,8 @@ HttpResponse response_for(ErrorShape shape, const Refusal& refusal) {
 }
 
 Refusal refusal_for(const chat::Failure& failure) {
-  return {failure.model_lost ? 503U : 500U, failure.message, failure.model_lost ? "model_lost" : ""};
+  if (failure.model_lost) return {503, failure.message, "model_lost"};
+  return {failure.is_bad_input ? 400U : 500U, failure.message};
 }
 
 const char* name_of(Task task) {
@@ -69,19 +71,6 @@ std::string iso_time(int64_t seconds) {
   std::string text(32, ' ');
   text.resize(std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &time));
   return text;
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t index = 0; index < text.size(); ++index) {
-    unsigned code = static_cast<uint8_t>(text[index]);
-    if (code == '%' && index + 2 < text.size()) {
-      std::from_chars(&text[index + 1], &text[index + 1] + 2, code, 16);
-      index += 2;
-    }
-    decoded += static_cast<char>(code);
-  }
-  return decoded;
 }
 
 }  // namespace
@@ -103,7 +92,7 @@ std::optional<HttpResponse> Service::screen(const HttpRequest& request) {
   if (refusal) return response_for(error_shape(request), *refusal);
 
   if (route->takes_body ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
-    const char* allowed = route->takes_body ? "POST" : "GET";
+    const char* allowed = route->takes_body ? "POST" : "GET, HEAD";
     HttpResponse response = refuse(request, 405, format("{} takes only {}", route->path, allowed));
     response.headers.emplace_back("Allow", allowed);
     return response;
@@ -187,6 +176,10 @@ void Service::handle(const HttpRequest& request, const std::shared_ptr<Exchange>
     refusal = thrown;
   } catch (const chat::Unavailable& error) {
     refusal = error.lost() ? refusal_for({error.what(), true}) : Refusal{429, error.what(), "queue_full"};
+  } catch (const chat::PromptTooLong& error) {
+    refusal = {400, error.what(), "context_length_exceeded"};
+  } catch (const std::bad_alloc&) {
+    refusal = {503, "the server has too little memory for this request", "out_of_memory"};
   } catch (const Error& error) {
     refusal = {error.fault() == Fault::input ? 400U : 500U, error.what()};
   } catch (const std::exception& error) {
@@ -235,12 +228,7 @@ void Service::generate(const Call& call, Dialect dialect) {
   const bool streams = call.body["stream"].boolean_or(false);
   Translation translation = dialect(call.body, model.name);
   chat::fill_gaps(translation.request.sampling, settings_.sampling);
-  chat::PreparedRequest prepared = model.preparer.prepare(translation.request);
-  if (const uint32_t context = model.worker.model().context(); prepared.prompt.size() >= context) {
-    // Agents look for this wording, or this code, and then shorten their history.
-    throw Refusal{400, format("prompt is too long: {} tokens > {} maximum", prepared.prompt.size(), context - 1),
-                  "context_length_exceeded"};
-  }
+  chat::PreparedRequest prepared = model.preparer.prepare(translation.request, model.worker.model().context());
 
   auto listener = [this, &model, streams, exchange = call.exchange, shape = error_shape(call.request),
                    writer = std::shared_ptr(std::move(translation.writer)),
@@ -264,9 +252,9 @@ void Service::generate(const Call& call, Dialect dialect) {
 
 void Service::compute(const Call& call, Task task) {
   Model& model = model_for(call, task);
-  Computation computation = task == Task::embed
-                                ? read_embedding_request(call.body, model.name, model.worker.model().tokenizer())
-                                : read_rerank_request(call.body, model.name);
+  const auto read = task == Task::embed ? read_embedding_request : read_rerank_request;
+  Computation computation =
+      read(call.body, model.name, model.worker.model().tokenizer(), model.worker.model().context());
   const chat::Worker::Ticket ticket =
       model.worker.submit([computation = std::move(computation), exchange = call.exchange](LoadedModel* loaded,
                                                                                            const std::string& failure) {

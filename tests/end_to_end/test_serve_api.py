@@ -176,6 +176,11 @@ def test_a_bad_request_is_told_what_is_wrong(scripted, fields, words):
     assert words in error["message"] and error["type"] == "invalid_request_error"
 
 
+def test_of_two_members_with_one_key_the_later_counts(scripted):
+    members = "".join(f'"prompt": "{"a" * count}", "{count}": 0, ' for count in range(40))
+    assert scripted.json("/tokenize", f'{{{members}"z": 0}}'.encode())["count"] == 39
+
+
 def test_each_client_understands_its_errors(scripted):
     with scripted.openai() as client, scripted.anthropic() as other:
         fields = {"model": "x", "messages": [user("x" * 9000)], "max_tokens": 5}

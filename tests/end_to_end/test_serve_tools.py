@@ -223,6 +223,79 @@ def test_a_call_that_is_malformed_or_unknown_comes_back_as_text(server, name):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+def test_a_call_after_a_malformed_one_counts(server, name):
+    format = FORMATS[name]
+    between = {"llama": "<|python_tag|>", "harmony": "<|end|><|start|>assistant"}.get(name, "")
+    for broken in (format.call[: format.call.index("8001") + 2], format.call.replace("weather", "whether")):
+        # An open value would run on to the next call's markers.
+        broken += {"qwen_xml": "</parameter></tool_call>", "gemma": '<|"|>'}.get(name, "")
+        server.say(format.thought + broken + between + format.call + format.end)
+        message = message_of(server, name)
+        assert calls_of(message) == [("weather", ARGUMENTS)]
+        assert message["content"].endswith(broken[-40:])
+
+
+def test_a_call_within_an_argument_that_was_cut_does_not_count(server):
+    text = "<tool_call><function=weather><parameter=city>" + FORMATS["qwen_xml"].second_call + " and"
+    server.say("</think>" + text + "</s>")
+    message = message_of(server, "qwen_xml", max_tokens=len(tokens_of(text)))
+    assert calls_of(message) == [] and "clock" in message["content"]
+
+
+@pytest.mark.parametrize("name", ["qwen_json", "qwen_xml", "mistral_named", "gemma"])
+def test_a_call_within_the_reasoning_counts_if_nothing_follows(server, name):
+    format = FORMATS[name]
+    begin, end = (format.thought or f"[THINK]{THOUGHT}[/THINK]").split(THOUGHT)
+    for ending in ("", end):
+        server.say(begin + THOUGHT + format.call + format.second_call + ending + format.end)
+        message = message_of(server, name)
+        assert calls_of(message) == [("weather", ARGUMENTS), ("clock", {})]
+        assert (message["reasoning_content"], message["content"]) == (THOUGHT, None)
+
+    for ending, calls in ((" No." + end + format.second_call, [("clock", {})]), (end + ANSWER, [])):
+        server.say(begin + THOUGHT + format.call + ending + format.end)
+        message = message_of(server, name)
+        assert calls_of(message) == calls and "8001" in message["reasoning_content"]
+
+
+def test_a_strict_tool_is_not_called_from_the_reasoning(server):
+    tools = [{"type": "function", "function": FUNCTIONS[0] | {"strict": True}}]
+    server.say('<think><tool_call>{"name": "weather", "arguments": {"days": 99}}</tool_call></think></s>')
+    assert calls_of(message_of(server, "qwen_json", tools=tools)) == []
+
+
+@pytest.mark.parametrize("limits", [{"maxLength": 100_000}, {"minLength": 5}, {"pattern": "^if .*$"}])
+def test_a_strict_string_in_xml_may_hold_a_bracket(server, limits):
+    text = "if a < b </param"
+    schema = {"properties": {"code": {"type": "string"} | limits}, "required": ["code"]}
+    tools = [{"type": "function", "function": {"name": "run", "parameters": schema, "strict": True}}]
+    server.say(
+        f"</think><tool_call>\n<function=run>\n<parameter=code>\n{text}\n</parameter>\n</function>\n</tool_call></s>"
+    )
+    assert calls_of(message_of(server, "qwen_xml", tools=tools)) == [("run", {"code": text})]
+
+    schema["properties"]["code"]["maxLength"] = 7
+    assert calls_of(message_of(server, "qwen_xml", tools=tools, parallel_tool_calls=False)) == [
+        ("run", {"code": text[:7]})
+    ]
+
+
+def test_a_list_in_xml_may_hold_the_closing_tag(server):
+    schema = {"properties": {"lines": {"type": "array"}}}
+    tools = [{"type": "function", "function": {"name": "run", "parameters": schema, "strict": True}}]
+    value = '<parameter=lines>\n["</parameter>"]\n</parameter>'
+    server.say(f"</think><tool_call>\n<function=run>\n{value}\n</function>\n</tool_call></s>")
+    assert calls_of(message_of(server, "qwen_xml", tools=tools)) == [("run", {"lines": ["</parameter>"]})]
+
+
+@pytest.mark.parametrize(("name", "key"), [("qwen_xml", "a>b"), ("gemma", "a:b"), ("gemma", " a")])
+def test_a_strict_tool_with_a_key_that_the_format_cannot_hold_is_refused(server, name, key):
+    function = {"name": "run", "parameters": {"properties": {key: {}}}, "strict": True}
+    error = server.chat(model=name, tools=[{"type": "function", "function": function}], status=400)["error"]
+    assert f"'{key}' cannot be written" in error["message"]
+
+
+@pytest.mark.parametrize("name", FORMATS)
 def test_output_that_is_cut_anywhere_is_answered_and_streams_as_it_reads(server, name):
     format = FORMATS[name]
     tokens = tokens_of(format.thought + format.call + format.end)

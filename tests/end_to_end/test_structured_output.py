@@ -1,5 +1,6 @@
 """Constrained decoding: whatever a model draws, a finished answer meets its schema."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -75,6 +76,7 @@ def test_walks_in_a_real_vocabulary_meet_their_schemas(public_data, validate, vo
         ("integers", "[-1234, 101, 7, -5, 9007199254740991]"),
         ("reals", "[1.0, 0.1000001, 999.125, 0.00000000000015, -12]"),
         ("filtered", '["a", "abc", 5, 5]'),
+        ("combined", '["ada.l@example.org", "https://example.org/a?b", "2024-02-29", "é\\n", "a\\u0009b"]'),
         ("optional", '{"c": 3}'),
         ("linked", '{"next":' * 40 + "null" + "}" * 40),
         ("long_string", '"' + "".join(map(str, range(400))) + '"'),
@@ -84,6 +86,16 @@ def test_walks_in_a_real_vocabulary_meet_their_schemas(public_data, validate, vo
 def test_a_valid_answer_is_left_alone(server, name, text):
     server.say(text + "</s>")
     assert ask(server, SCHEMAS[name], temperature=0)["choices"][0]["message"]["content"] == text
+
+
+def test_the_strings_of_several_patterns_are_exactly_those_that_match_all(server):
+    server.say([])
+    patterns = ["^(?!a*$)(?=.?b)[ab]+$", "b$|^b"]
+    schema = {"type": "string", "allOf": [{"pattern": each} for each in patterns], "minLength": 2, "maxLength": 4}
+    choices = ask(server, schema, n=128, seed=0, temperature=1, min_p=0)["choices"]
+    words = ("".join(letters) for size in (2, 3, 4) for letters in itertools.product("ab", repeat=size))
+    matching = {word for word in words if all(re.search(each, word) for each in patterns)}
+    assert {json.loads(choice["message"]["content"]) for choice in choices} == matching
 
 
 def test_the_numbers_of_a_range_are_exactly_those_within_it(server):
@@ -108,7 +120,10 @@ def test_the_numbers_of_a_range_are_exactly_those_within_it(server):
         ({"pattern": "(?=a)"}, "pattern cannot be enforced: it has look-around"),
         ({"pattern": "(a)\\1"}, "pattern cannot be enforced"),
         ({"pattern": "[a"}, "pattern cannot be enforced"),
-        ({"pattern": "^a+$", "maxLength": 3}, "maxLength cannot be enforced together"),
+        ({"pattern": "^(?!a)b|c"}, "look-around in one of its alternatives"),
+        ({"pattern": "a.{20}$", "maxLength": 30}, "pattern cannot be enforced"),
+        ({"type": "string", "pattern": "^a+$", "format": "date"}, "cannot be met"),
+        ({"type": "string", "pattern": "^(aa)+$", "minLength": 3, "maxLength": 3}, "cannot be met"),
         ({"oneOf": [{"type": "number"}, {"type": "integer"}]}, "oneOf cannot be enforced"),
         ({"minProperties": 2}, "minProperties"),
         ({"$ref": "other.json"}, "must point into this schema"),

@@ -1,4 +1,6 @@
 // /v1/messages
+#include <algorithm>
+
 #include "core/base/format.hpp"
 #include "core/server/dialects/block_writer.hpp"
 #include "core/server/dialects/fields.hpp"
@@ -116,7 +118,7 @@ void read_message(const JsonValue& json, std::vector<chat::Message>& messages) {
     } else if (type == "tool_use" && message.role == chat::Role::assistant) {
       message.calls.push_back({block["id"].string(), block["name"].string(), read_arguments(block["input"])});
     } else if (type == "tool_result") {
-      const std::string text = (block["is_error"].boolean_or(false) ? "Error: " : "") + read_text(block["content"]);
+      const std::string text = (block["is_error"].boolean_or(false) ? "Error: " : "") + read_result(block["content"]);
       messages.push_back({.role = chat::Role::tool, .content = text, .call_id = block["tool_use_id"].string()});
       has_results = true;
     } else if (type != "redacted_thinking") {
@@ -127,15 +129,44 @@ void read_message(const JsonValue& json, std::vector<chat::Message>& messages) {
   if (!texts.empty() || !has_results) messages.push_back(std::move(message));
 }
 
-void read_tools(const JsonValue& body, chat::Request& request) {
-  for (const JsonValue& tool : body["tools"].items()) {
-    if (tool["type"].string_or("custom") != "custom") {
-      leave_out_hosted_tool(tool);
-      continue;
-    }
-    request.tools.push_back({tool["name"].string(), tool["description"].string_or(""), tool["input_schema"],
-                             tool["strict"].boolean_or(false)});
+// Tools that the client runs but does not describe, since Anthropic's models know them. A date ends their type.
+struct KnownTool {
+  std::string_view type;
+  std::string_view description;
+  std::string_view parameters;
+};
+
+constexpr KnownTool known_tools[] = {
+    {"bash_", "Runs a command in a shell that keeps its state, or starts that shell anew.",
+     R"({"type": "object", "properties": {"command": {"type": "string"}, "restart": {"type": "boolean"}}})"},
+    {"text_editor_",
+     "Works on files. view shows a folder, a file, or the lines of view_range. create writes file_text. str_replace "
+     "puts new_str in place of old_str, which must occur once. insert puts insert_text after line insert_line.",
+     R"({"type": "object", "required": ["command", "path"], "properties": {
+         "command": {"type": "string", "enum": ["view", "create", "str_replace", "insert"]}, "path": {"type": "string"},
+         "view_range": {"type": "array", "items": {"type": "integer"}}, "file_text": {"type": "string"},
+         "old_str": {"type": "string"}, "new_str": {"type": "string"},
+         "insert_line": {"type": "integer"}, "insert_text": {"type": "string"}}})"}};
+
+void read_tool(const JsonValue& tool, std::vector<chat::Tool>& tools) {
+  const std::string type = tool["type"].string_or("custom");
+  const KnownTool* known =
+      std::ranges::find_if(known_tools, [&](const KnownTool& each) { return type.starts_with(each.type); });
+  if (type == "custom") {
+    tools.push_back({tool["name"].string(), tool["description"].string_or(""), tool["input_schema"],
+                     tool["strict"].boolean_or(false)});
+  } else if (known != std::end(known_tools)) {
+    tools.push_back({tool["name"].string(), std::string(known->description), JsonValue::try_parse(known->parameters),
+                     tool["strict"].boolean_or(false)});
+  } else {
+    leave_out_hosted_tool(tool);
   }
+}
+
+void read_tools(const JsonValue& body, chat::Request& request) {
+  const std::vector<JsonValue> tools = body["tools"].items();
+  if (tools.size() > chat::max_tools) body["tools"].reject(format("has over {} tools", chat::max_tools));
+  for (const JsonValue& tool : tools) read_tool(tool, request.tools);
   const JsonValue choice = body["tool_choice"];
   const std::string type = choice ? choice["type"].string() : "auto";
   request.tool_choice.parallel = !choice["disable_parallel_tool_use"].boolean_or(type == "tool");

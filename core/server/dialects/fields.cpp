@@ -37,13 +37,21 @@ void read_sampling(const JsonValue& body, SamplingChoices& sampling) {
   }
 }
 
-JsonValue function_of(const JsonValue& tool) { return tool["function"] ? tool["function"] : tool; }
-
-chat::ToolChoice::Mode read_mode(const JsonValue& mode) {
-  if (mode == "none") return chat::ToolChoice::Mode::none;
-  if (mode == "required") return chat::ToolChoice::Mode::required;
-  if (mode && mode != "auto") mode.reject("must be auto, none, required, or a function");
-  return chat::ToolChoice::Mode::automatic;
+std::string read_parts(const JsonValue& content, bool notes_others) {
+  if (content.is(Kind::string)) return content.string();
+  if (content && !content.is(Kind::array)) content.reject("must be a string or a list of parts");
+  std::vector<std::string> texts;
+  for (const JsonValue& part : content.items()) {
+    const std::string& type = part["type"].string();
+    if (type == "refusal" || type == "text" || type.ends_with("_text")) {
+      texts.push_back(part[type == "refusal" ? "refusal" : "text"].string());
+    } else if (notes_others) {
+      texts.push_back(format("[A part of type {:.40} is left out: you can read only text.]", type));
+    } else {
+      part.reject(format("is of type '{:.40}', but this server takes only text", type));
+    }
+  }
+  return join(texts, "\n");
 }
 
 Json token_json(const chat::TokenLogprob& token) {
@@ -72,19 +80,9 @@ chat::Request read_settings(const JsonValue& body) {
   return request;
 }
 
-std::string read_text(const JsonValue& content) {
-  if (content.is(Kind::string)) return content.string();
-  if (content && !content.is(Kind::array)) content.reject("must be a string or a list of parts");
-  std::vector<std::string> texts;
-  for (const JsonValue& part : content.items()) {
-    const std::string& type = part["type"].string();
-    if (type != "refusal" && type != "text" && !type.ends_with("_text")) {
-      part.reject(format("is of type '{:.40}', but this server takes only text", type));
-    }
-    texts.push_back(part[type == "refusal" ? "refusal" : "text"].string());
-  }
-  return join(texts, "\n");
-}
+std::string read_text(const JsonValue& content) { return read_parts(content, false); }
+
+std::string read_result(const JsonValue& content) { return read_parts(content, true); }
 
 std::vector<Token> read_tokens(const JsonValue& list) {
   std::vector<Token> tokens;
@@ -106,31 +104,6 @@ void read_reasoning_effort(const JsonValue& effort, chat::Request& request) {
   request.thinking = effort.string() != "none";
   // Templates that take an effort know no level below low.
   request.reasoning_effort = effort == "none" || effort == "minimal" ? "low" : effort.string();
-}
-
-void read_openai_tools(const JsonValue& body, chat::Request& request) {
-  for (const JsonValue& tool : body["tools"].items()) {
-    if (tool["type"] == "custom") tool.reject("is a custom tool, but this server takes only functions");
-    if (tool["type"].string() != "function") {
-      leave_out_hosted_tool(tool);
-      continue;
-    }
-    const JsonValue function = function_of(tool);
-    request.tools.push_back({function["name"].string(), function["description"].string_or(""), function["parameters"],
-                             function["strict"].boolean_or(false)});
-  }
-  const JsonValue choice = body["tool_choice"];
-  chat::ToolChoice& target = request.tool_choice;
-  target.parallel = body["parallel_tool_calls"].boolean_or(true);
-  if (!choice.is(Kind::object)) {
-    target.mode = read_mode(choice);
-  } else if (choice["type"] == "allowed_tools") {
-    const JsonValue allowed = choice["allowed_tools"] ? choice["allowed_tools"] : choice;
-    for (const JsonValue& tool : allowed["tools"].items()) target.names.push_back(function_of(tool)["name"].string());
-    target.mode = target.names.empty() ? chat::ToolChoice::Mode::none : read_mode(allowed["mode"]);
-  } else {
-    target = {chat::ToolChoice::Mode::required, {function_of(choice)["name"].string()}, false};
-  }
 }
 
 std::string read_arguments(const JsonValue& arguments) {
@@ -157,8 +130,7 @@ void refuse_fields(const JsonValue& body, std::initializer_list<const char*> nam
 }
 
 void leave_out_hosted_tool(const JsonValue& tool) {
-  log::warning("a request's tool of type '{:.40}' is left out: only functions are offered to the model",
-               tool["type"].string());
+  log::warning("a request's tool of type '{:.40}' is left out, since this server cannot run it", tool["type"].string());
 }
 
 Json logprobs_json(const std::vector<chat::TokenLogprob>& logprobs) {

@@ -9,17 +9,20 @@
 
 namespace engine::server {
 
+inline constexpr int64_t max_top_logprobs = 20;
+
 /// Sampling, stop strings, the token limit under any of its names, and the variables of the template.
 chat::Request read_settings(const JsonValue& body);
 
 /// A string, or a list of parts that all are text.
 std::string read_text(const JsonValue& content);
+/// The same for a tool's result, where a note takes the place of any other part. An agent cannot take back a picture
+/// that a tool gave, so refusing it would end the conversation.
+std::string read_result(const JsonValue& content);
 std::vector<Token> read_tokens(const JsonValue& list);
 chat::Role read_role(const JsonValue& role);
 void read_reasoning_effort(const JsonValue& effort, chat::Request& request);
 
-/// `tools`, `tool_choice` and `parallel_tool_calls` of OpenAI's APIs, with or without the wrapping in `function`.
-void read_openai_tools(const JsonValue& body, chat::Request& request);
 /// The text of a call's arguments; an empty one stands for none.
 std::string read_arguments(const JsonValue& arguments);
 /// The schema of a `response_format` or its like. Absent for plain text.

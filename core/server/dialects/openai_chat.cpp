@@ -2,6 +2,7 @@
 #include "core/base/utf8.hpp"
 #include "core/server/dialects/dialect.hpp"
 #include "core/server/dialects/fields.hpp"
+#include "core/server/dialects/openai_tools.hpp"
 
 namespace engine::server {
 namespace {
@@ -10,7 +11,6 @@ using chat::Piece;
 using Kind = JsonValue::Kind;
 
 constexpr int64_t max_choices = 128;
-constexpr int64_t max_logprobs = 20;
 
 Json finish_json(const chat::Output& output) {
   if (!output.finish) return {};
@@ -21,10 +21,13 @@ Json finish_json(const chat::Output& output) {
 
 class ChoicesWriter : public ReplyWriter {
  public:
-  ChoicesWriter(const JsonValue& body, const chat::Request& request, std::string model, bool is_chat)
+  /// Only a chat has tools.
+  ChoicesWriter(const JsonValue& body, const chat::Request& request, std::string model,
+                std::optional<OpenAiTools> tools)
       : model_(std::move(model)),
-        id_((is_chat ? "chatcmpl-" : "cmpl-") + chat::random_id(24)),
-        is_chat_(is_chat),
+        id_((tools ? "chatcmpl-" : "cmpl-") + chat::random_id(24)),
+        is_chat_(tools.has_value()),
+        tools_(std::move(tools)),
         has_logprobs_(request.logprobs.has_value()),
         streams_usage_(body["stream_options"]["include_usage"].boolean_or(false)),
         progress_(request.choices) {}
@@ -90,14 +93,15 @@ class ChoicesWriter : public ReplyWriter {
     return json.set("finish_reason", finish_json(output));
   }
 
-  static Json message(const chat::Output& output, Progress& progress, bool is_chunk) {
+  Json message(const chat::Output& output, Progress& progress, bool is_chunk) const {
     std::vector<Json> calls;
     for (const Piece& piece : output.pieces) {
       if (piece.kind != Piece::Kind::call) continue;
       Json& call = calls.emplace_back(Json::object());
       if (is_chunk) call.set("index", progress.calls++);
-      call.set("id", piece.call.id).set("type", "function");
-      call.set("function", Json::object().set("name", piece.call.name).set("arguments", piece.call.arguments));
+      const ClientCall known = tools_->for_client(piece.call);
+      call.set("id", piece.call.id).set("type", known.type.name);
+      call.set(known.type.name, Json::object().set("name", known.name).set(known.type.payload, known.payload));
     }
     const std::string answer = text_of(output, Piece::Kind::answer);
     const std::string reasoning = text_of(output, Piece::Kind::reasoning);
@@ -136,30 +140,30 @@ class ChoicesWriter : public ReplyWriter {
   std::string id_;
   int64_t created_ = unix_time();
   bool is_chat_;
+  std::optional<OpenAiTools> tools_;
   bool has_logprobs_;
   bool streams_usage_;
   std::vector<Progress> progress_;
 };
 
 chat::Message read_message(const JsonValue& json) {
-  chat::Message message{read_role(json["role"]), read_text(json["content"])};
+  chat::Message message{read_role(json["role"])};
+  message.content = message.role == chat::Role::tool ? read_result(json["content"]) : read_text(json["content"]);
   if (message.role == chat::Role::tool) message.call_id = json["tool_call_id"].string();
   if (message.role != chat::Role::assistant) {
     if (!json["content"]) json["content"].reject("is required");
     return message;
   }
   message.reasoning = json["reasoning_content"].string_or(json["reasoning"].string_or(""));
-  for (const JsonValue& call : json["tool_calls"].items()) {
-    message.calls.push_back(
-        {call["id"].string(), call["function"]["name"].string(), read_arguments(call["function"]["arguments"])});
-  }
+  for (const JsonValue& call : json["tool_calls"].items()) message.calls.push_back(read_chat_call(call));
   return message;
 }
 
-Translation complete(const JsonValue& body, chat::Request request, const std::string& model, bool is_chat) {
+Translation complete(const JsonValue& body, chat::Request request, const std::string& model,
+                     std::optional<OpenAiTools> tools) {
   if (body["n"]) request.choices = body["n"].integer(1, max_choices);
   request.schema = read_format(body["response_format"]);
-  auto writer = std::make_unique<ChoicesWriter>(body, request, model, is_chat);
+  auto writer = std::make_unique<ChoicesWriter>(body, request, model, std::move(tools));
   return {std::move(request), std::move(writer)};
 }
 
@@ -172,11 +176,11 @@ Translation openai_chat(const JsonValue& body, const std::string& model) {
   for (const JsonValue& message : body["messages"].items()) request.messages.push_back(read_message(message));
   if (request.messages.empty()) body["messages"].reject("must be a list with at least one message");
   request.continues_last_message = body["continue_final_message"].boolean_or(false);
-  read_openai_tools(body, request);
+  OpenAiTools tools(body, OpenAiTools::Api::chat, request);
   read_reasoning_effort(body["reasoning_effort"], request);
-  const int64_t likeliest = body["top_logprobs"] ? body["top_logprobs"].integer(0, max_logprobs) : 0;
+  const int64_t likeliest = body["top_logprobs"] ? body["top_logprobs"].integer(0, max_top_logprobs) : 0;
   if (body["logprobs"].boolean_or(likeliest > 0)) request.logprobs = likeliest;
-  return complete(body, std::move(request), model, true);
+  return complete(body, std::move(request), model, std::move(tools));
 }
 
 Translation openai_completion(const JsonValue& body, const std::string& model) {
@@ -193,8 +197,8 @@ Translation openai_completion(const JsonValue& body, const std::string& model) {
     request.text = prompt.string();
   }
   if (!request.max_tokens) request.max_tokens = 16;  // as OpenAI has it
-  if (body["logprobs"]) request.logprobs = body["logprobs"].integer(0, max_logprobs);
-  Translation translation = complete(body, std::move(request), model, false);
+  if (body["logprobs"]) request.logprobs = body["logprobs"].integer(0, max_top_logprobs);
+  Translation translation = complete(body, std::move(request), model, {});
   if (body["best_of"] && body["best_of"].integer(1) != translation.request.choices) {
     body["best_of"].reject("is not supported, unless it equals n");
   }

@@ -5,6 +5,7 @@
 #include "core/base/format.hpp"
 #include "core/server/dialects/block_writer.hpp"
 #include "core/server/dialects/fields.hpp"
+#include "core/server/dialects/openai_tools.hpp"
 
 namespace engine::server {
 namespace {
@@ -37,7 +38,7 @@ Json settings_json(const JsonValue& body, const std::string& model) {
 
 class ResponseWriter : public BlockWriter {
  public:
-  explicit ResponseWriter(Json settings) : settings_(std::move(settings)) {}
+  ResponseWriter(Json settings, OpenAiTools tools) : settings_(std::move(settings)), tools_(std::move(tools)) {}
 
   Json whole(const chat::Reply& reply) override {
     Json output = Json::array();
@@ -46,7 +47,9 @@ class ResponseWriter : public BlockWriter {
   }
 
   std::string failure_events(const Refusal& refusal) override {
-    const Json error = Json::object().set("code", "server_error").set("message", refusal.message);
+    const Json error = Json::object()
+                           .set("code", refusal.status < 500 ? "invalid_prompt" : "server_error")
+                           .set("message", refusal.message);
     const std::string opening = events_ == 0 ? begin({}) : "";
     return opening + numbered("failed", Json::object().set("response", response("failed", Json::array(), {}, error)));
   }
@@ -57,7 +60,6 @@ class ResponseWriter : public BlockWriter {
   }
 
   static const char* stream_of(const Piece& piece) {
-    if (piece.kind == Piece::Kind::call) return "function_call_arguments";
     return piece.kind == Piece::Kind::answer ? "output_text" : "reasoning_text";
   }
 
@@ -90,8 +92,12 @@ class ResponseWriter : public BlockWriter {
     if (piece.kind == Piece::Kind::reasoning) {
       return json.set("type", "reasoning").set("summary", Json::array()).set("content", content);
     }
-    json.set("type", "function_call").set("call_id", piece.call.id).set("name", piece.call.name);
-    return json.set("arguments", status == "in_progress" ? "" : piece.call.arguments);
+    const auto [type, name, name_space, payload] = tools_.for_client(piece.call);
+    json.set("type", type.call_item).set("call_id", piece.call.id);
+    if (!type.stream.empty()) json.set("name", name);
+    if (!name_space.empty()) json.set("namespace", name_space);
+    if (type.name == "tool_search") json.set("execution", "client");
+    return json.set(type.payload, status == "in_progress" && !type.stream.empty() ? "" : payload);
   }
 
   Json finished_item(size_t index, const chat::Reply& reply) const {
@@ -127,8 +133,18 @@ class ResponseWriter : public BlockWriter {
     return text;
   }
 
+  // A call comes whole.
+  std::string call_events(size_t index, const Piece& piece) {
+    const auto [type, name, name_space, payload] = tools_.for_client(piece.call);
+    if (type.stream.empty()) return "";
+    const std::string delta = numbered(format("{}.delta", type.stream), place(index, piece).set("delta", payload));
+    return delta +
+           numbered(format("{}.done", type.stream), place(index, piece).set("name", name).set(type.payload, payload));
+  }
+
   std::string fill(size_t index, const Piece& piece, const chat::Reply& reply) override {
-    Json data = place(index, piece).set("delta", piece.kind == Piece::Kind::call ? piece.call.arguments : piece.text);
+    if (piece.kind == Piece::Kind::call) return call_events(index, piece);
+    Json data = place(index, piece).set("delta", piece.text);
     if (piece.kind == Piece::Kind::answer) {
       const auto& all = reply.choices[0].logprobs;
       data.set("logprobs", logprobs_json({all.begin() + std::exchange(sent_logprobs_, std::ssize(all)), all.end()}));
@@ -138,13 +154,13 @@ class ResponseWriter : public BlockWriter {
 
   std::string close(size_t index, const chat::Reply& reply) override {
     const Piece& piece = reply.choices[0].pieces[index];
-    Json data = place(index, piece);
-    if (piece.kind == Piece::Kind::answer) data.set("logprobs", Json::array());
-    piece.kind == Piece::Kind::call ? data.set("name", piece.call.name).set("arguments", piece.call.arguments)
-                                    : data.set("text", piece.text);
-    std::string text = numbered(format("{}.done", stream_of(piece)), data);
-    if (piece.kind != Piece::Kind::call)
+    std::string text;
+    if (piece.kind != Piece::Kind::call) {
+      Json data = place(index, piece).set("text", piece.text);
+      if (piece.kind == Piece::Kind::answer) data.set("logprobs", Json::array());
+      text = numbered(format("{}.done", stream_of(piece)), data);
       text += numbered("content_part.done", place(index, piece).set("part", part(piece)));
+    }
     return text + numbered("output_item.done",
                            Json::object().set("output_index", index).set("item", finished_item(index, reply)));
   }
@@ -154,24 +170,25 @@ class ResponseWriter : public BlockWriter {
   }
 
   Json settings_;
+  OpenAiTools tools_;
   std::string id_ = chat::random_id(24);
   size_t events_ = 0;
   ptrdiff_t sent_logprobs_ = 0;
 };
 
 // The items of one turn of the assistant become neighbouring messages, which the template's context joins.
-chat::Message read_item(const JsonValue& item) {
+void read_item(const JsonValue& item, std::vector<chat::Message>& messages) {
   const std::string type = item["type"].string_or("message");
-  if (type == "message") return {read_role(item["role"]), read_text(item["content"])};
-  if (type == "reasoning") {
-    return {.role = chat::Role::assistant, .reasoning = read_text(item[item["content"] ? "content" : "summary"])};
+  if (type == "message") {
+    messages.push_back({read_role(item["role"]), read_text(item["content"])});
+  } else if (type == "reasoning") {
+    const std::string text = read_text(item[item["content"] ? "content" : "summary"]);
+    messages.push_back({.role = chat::Role::assistant, .reasoning = text});
+  } else if (std::optional<chat::Message> message = read_tool_item(item)) {
+    messages.push_back(std::move(*message));
+  } else if (type != "additional_tools" && type != "web_search_call") {  // which have nothing to say
+    item.reject(format("is of type '{:.40}', which is not supported", type));
   }
-  if (type == "function_call") {
-    return {.role = chat::Role::assistant,
-            .calls = {{item["call_id"].string(), item["name"].string(), read_arguments(item["arguments"])}}};
-  }
-  if (type != "function_call_output") item.reject(format("is of type '{:.40}', which is not supported", type));
-  return {.role = chat::Role::tool, .content = read_text(item["output"]), .call_id = item["call_id"].string()};
 }
 
 }  // namespace
@@ -179,22 +196,21 @@ chat::Message read_item(const JsonValue& item) {
 Translation openai_response(const JsonValue& body, const std::string& model) {
   refuse_fields(body, {"previous_response_id", "conversation", "prompt", "background"},
                 ": this server stores nothing, so send the whole conversation as input");
-  if (body["truncation"] == "auto") body["truncation"].reject("cannot be auto: this server never shortens a prompt");
   chat::Request request = read_settings(body);
   if (body["instructions"]) request.messages.push_back({chat::Role::system, body["instructions"].string()});
   if (body["input"].is(Kind::array)) {
-    for (const JsonValue& item : body["input"].items()) request.messages.push_back(read_item(item));
+    for (const JsonValue& item : body["input"].items()) read_item(item, request.messages);
   } else {
     request.messages.push_back({chat::Role::user, body["input"].string()});
   }
-  read_openai_tools(body, request);
+  OpenAiTools tools(body, OpenAiTools::Api::responses, request);
   read_reasoning_effort(body["reasoning"]["effort"], request);
   request.schema = read_format(body["text"]["format"]);
   const auto is_logprobs = [](const JsonValue& name) { return name == "message.output_text.logprobs"; };
   if (std::ranges::any_of(body["include"].items(), is_logprobs)) {
-    request.logprobs = body["top_logprobs"] ? body["top_logprobs"].integer(0, 20) : 0;
+    request.logprobs = body["top_logprobs"] ? body["top_logprobs"].integer(0, max_top_logprobs) : 0;
   }
-  return {std::move(request), std::make_unique<ResponseWriter>(settings_json(body, model))};
+  return {std::move(request), std::make_unique<ResponseWriter>(settings_json(body, model), std::move(tools))};
 }
 
 }  // namespace engine::server

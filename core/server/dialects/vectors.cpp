@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/base/error.hpp"
+#include "core/chat/prompt_length.hpp"
 #include "core/runtime/embedding.hpp"
 #include "core/server/dialects/fields.hpp"
 
@@ -48,14 +49,17 @@ Json usage_json(size_t tokens) { return Json::object().set("prompt_tokens", toke
 
 }  // namespace
 
-Computation read_embedding_request(const JsonValue& body, const std::string& name, const Tokenizer& tokenizer) {
+Computation read_embedding_request(const JsonValue& body, const std::string& name, const Tokenizer& tokenizer,
+                                   uint32_t context) {
   const JsonValue input = body["input"];
   const bool is_one = !input.is(Kind::array) || (!input.items().empty() && input.items()[0].is(Kind::number));
   std::vector<std::vector<Token>> texts;
   for (const JsonValue& text : is_one ? std::vector{input} : inputs_of(input)) {
     if (text == "") text.reject("must not be empty");
+    if (text.is(Kind::string)) chat::refuse_if_far_too_long(tokenizer, text.string(), context);
     texts.push_back(text.is(Kind::array) ? read_tokens(text)
                                          : tokenizer.encode(text.string(), {.parse_special = false}));
+    if (texts.back().size() > context) break;  // the model refuses it, so the rest need not be encoded
   }
   const std::string encoding = body["encoding_format"].string_or("float");
   if (encoding != "float" && encoding != "base64") body["encoding_format"].reject("must be float or base64");
@@ -80,11 +84,14 @@ Computation read_embedding_request(const JsonValue& body, const std::string& nam
   };
 }
 
-Computation read_rerank_request(const JsonValue& body, const std::string& name) {
+Computation read_rerank_request(const JsonValue& body, const std::string& name, const Tokenizer& tokenizer,
+                                uint32_t context) {
   const std::string query = body["query"].string();
+  chat::refuse_if_far_too_long(tokenizer, query, context);
   std::vector<std::string> documents;
   for (const JsonValue& document : inputs_of(body["documents"])) {
     documents.push_back((document.is(Kind::object) ? document["text"] : document).string());
+    chat::refuse_if_far_too_long(tokenizer, documents.back(), context);
   }
   const size_t wanted = body["top_n"] ? body["top_n"].integer(1) : documents.size();
   const bool returns_documents = body["return_documents"].boolean_or(false);

@@ -13,7 +13,9 @@ namespace engine::server {
 using Computation = std::function<Json(LoadedModel& model)>;
 
 /// Both throw bad_input if the body is malformed.
-Computation read_embedding_request(const JsonValue& body, const std::string& name, const Tokenizer& tokenizer);
-Computation read_rerank_request(const JsonValue& body, const std::string& name);
+Computation read_embedding_request(const JsonValue& body, const std::string& name, const Tokenizer& tokenizer,
+                                   uint32_t context);
+Computation read_rerank_request(const JsonValue& body, const std::string& name, const Tokenizer& tokenizer,
+                                uint32_t context);
 
 }  // namespace engine::server

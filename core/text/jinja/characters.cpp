@@ -23,7 +23,7 @@ bool in_categories(char32_t code, utf8proc_category_t first, utf8proc_category_t
 
 Character character_at(std::string_view text, size_t offset) {
   const size_t size = next_character(text, offset) - offset;
-  Sandbox::spend_bytes(8 + size);
+  Sandbox::spend_bytes(size == 1 ? 24 : 48 + 3 * size);
   const utf8::Character decoded = utf8::first(text.substr(offset));
   return {decoded.code >= 0 && decoded.size == size ? static_cast<char32_t>(decoded.code) : U'\uFFFD', size};
 }
@@ -35,7 +35,7 @@ size_t previous_character(std::string_view text, size_t offset) {
 }
 
 size_t count_characters(std::string_view text) {
-  Sandbox::spend_bytes(text.size());
+  Sandbox::spend_bytes(4 * text.size());
   size_t count = 0;
   for (size_t offset = 0; offset < text.size(); offset = next_character(text, offset)) ++count;
   return count;
@@ -44,7 +44,7 @@ size_t count_characters(std::string_view text) {
 size_t character_offset(std::string_view text, size_t index) {
   size_t offset = 0;
   for (; index > 0 && offset < text.size(); --index) offset = next_character(text, offset);
-  Sandbox::spend_bytes(offset);
+  Sandbox::spend_bytes(4 * offset);
   return offset;
 }
 

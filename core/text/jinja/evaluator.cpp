@@ -21,7 +21,7 @@ struct Scope {
 
   Value* find(const Value& name) {
     const std::string_view wanted = name.view();
-    Sandbox::spend_bytes(variables.size() * (8 + wanted.size() / 4));
+    Sandbox::spend_bytes(12 + variables.size() * (8 + wanted.size() / 4));
     for (auto& [key, value] : variables) {
       if (key.view() == wanted) return &value;
     }

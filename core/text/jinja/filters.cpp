@@ -167,7 +167,9 @@ Value round(const Value& subject, const Arguments& arguments) {
   if (digits < 0 || digits > 99) bad_input("cannot round to {} digits", digits);
   if (subject.is_integral()) return subject;
   // Through decimal digits, because scaling first would round twice.
-  return to_float(Value(format("{:.{}f}", subject.as_real(), digits)), {});
+  const std::string text = format("{:.{}f}", subject.as_real(), digits);
+  Sandbox::spend_steps(steps_for_a_digit * text.size());
+  return to_float(Value(text), {});
 }
 
 constexpr NamedBuiltin filters[] = {

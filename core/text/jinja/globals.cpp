@@ -49,13 +49,43 @@ std::tm now() {
   return os::calendar_time(seconds, os::Zone::utc);
 }
 
+// Fills in the fields that std::strftime would give in the language of a program that has set a locale.
+std::string with_english_names(std::string_view pattern, const std::tm& time) {
+  constexpr std::array days = {"Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"};
+  constexpr std::array months = {"January", "February", "March",     "April",   "May",      "June",
+                                 "July",    "August",   "September", "October", "November", "December"};
+  const std::string day = days.at(time.tm_wday);
+  const std::string month = months.at(time.tm_mon);
+  const std::string half = time.tm_hour < 12 ? "AM" : "PM";
+  constexpr std::string_view fields = "AaBbhprxXc";
+  const std::array<std::string, fields.size()> texts = {
+      day,
+      day.substr(0, 3),
+      month,
+      month.substr(0, 3),
+      month.substr(0, 3),
+      half,
+      "%I:%M:%S " + half,
+      "%m/%d/%y",
+      "%H:%M:%S",
+      format("{:.3} {:.3} {:2} %H:%M:%S %Y", day, month, time.tm_mday)};
+  std::string result;
+  for (size_t size = 0; !pattern.empty(); pattern.remove_prefix(size)) {
+    size = pattern.size() > 1 && pattern[0] == '%' ? 2 : 1;
+    const size_t field = size == 2 ? fields.find(pattern[1]) : fields.size();
+    result += field < fields.size() ? texts[field] : pattern.substr(0, size);
+  }
+  return result;
+}
+
 Value strftime_now(const Arguments& arguments) {
   const auto [pattern] = arguments.bind("format");
-  Sandbox::spend_steps(64 + pattern.view().size());
+  Sandbox::spend_steps(128 + 4 * pattern.view().size());
   const std::tm time = now();
   std::array<char, max_date_bytes> date{};
   // The leading space tells an empty date from one that does not fit.
-  const size_t size = std::strftime(date.data(), date.size(), (" " + std::string(pattern.view())).c_str(), &time);
+  const size_t size =
+      std::strftime(date.data(), date.size(), (" " + with_english_names(pattern.view(), time)).c_str(), &time);
   if (size == 0) bad_input("a date is longer than the limit of {} bytes", max_date_bytes);
   const Origin origin = pattern.text().content_spans().empty() ? Origin::markup : Origin::content;
   return Value(Text({date.data() + 1, size - 1}, origin));

@@ -24,8 +24,10 @@ Text convert(std::string_view field, const Value& value) {
   }
   // These fields mean the same to fmt.
   const std::string pattern = "{:" + std::string(field) + "}";
-  return Text(is_real ? format(fmt::runtime(pattern), value.as_real())
-                      : format(fmt::runtime(pattern), value.as_integer()));
+  const std::string text =
+      is_real ? format(fmt::runtime(pattern), value.as_real()) : format(fmt::runtime(pattern), value.as_integer());
+  Sandbox::spend_steps(8 + (is_real ? steps_for_a_digit * text.size() : 0));
+  return Text(text);
 }
 
 const Value& field_value(std::string_view field, const Arguments& arguments, size_t& next) {
@@ -69,7 +71,7 @@ Text interpolate_percent(const Text& pattern, const Value& values) {
 
 Text interpolate_braces(const Text& pattern, const Arguments& arguments) {
   const std::string_view bytes = pattern.view();
-  Sandbox::spend_bytes(4 * bytes.size());
+  Sandbox::spend_bytes(8 * bytes.size());
   Text result;
   size_t copied = 0;
   size_t next = 0;

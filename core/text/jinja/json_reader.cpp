@@ -47,7 +47,7 @@ class ValueBuilder {
     // Leave out the library's bracketed code, and its echo of the input, which may be long or not text at all.
     std::string_view message = error.what();
     message.remove_prefix(message.find(' ') + 1);
-    bad_input("invalid JSON: {}", message.substr(0, message.find("; last read")));
+    bad_input("invalid JSON: {}", message.substr(0, std::min<size_t>(message.find("; last read"), 200)));
   }
 
  private:
@@ -84,7 +84,7 @@ class ValueBuilder {
 
 Value read_json(std::string_view json, Origin origin) {
   if (json.starts_with("\xFF\xFE") || json.starts_with("\xFE\xFF")) bad_input("the JSON is UTF-16; save it as UTF-8");
-  Sandbox::spend_bytes(8 * json.size());
+  Sandbox::spend_bytes(512 + 16 * json.size());
   ValueBuilder builder(origin);
   nlohmann::json::sax_parse(json, &builder);  // skips a byte order mark
   return builder.root();

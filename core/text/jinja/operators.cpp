@@ -55,7 +55,10 @@ double real_arithmetic(Operator operation, double left, double right) {
   if (operation == Operator::subtract) return left - right;
   if (operation == Operator::multiply) return left * right;
   if (operation == Operator::divide) return left / right;
+  Sandbox::spend_steps(4);
   if (operation == Operator::power) return std::pow(left, right);
+  // It takes a round for each bit of the quotient.
+  Sandbox::spend_bytes(32 * static_cast<uint64_t>(std::fmin(std::fmax(std::logb(left) - std::logb(right), 0), 2100)));
   double remainder = std::fmod(left, right);
   if (remainder != 0 && (remainder < 0) != (right < 0)) remainder += right;
   return operation == Operator::modulo ? remainder : std::round((left - remainder) / right);
@@ -121,7 +124,7 @@ bool equal(const Value& left, const Value& right) {
   if (left.is_number() && right.is_number()) return left.as_real() == right.as_real();
   if (left.kind() != right.kind()) return false;
   if (left.is(Kind::string)) {
-    Sandbox::spend_bytes(std::min(left.view().size(), right.view().size()) / 4);
+    Sandbox::spend_bytes(std::min(left.view().size(), right.view().size()) / 2);
     return left.view() == right.view();
   }
   if (left.has_items()) {
@@ -141,7 +144,7 @@ bool less(const Value& left, const Value& right) {
   if (left.is_integral() && right.is_integral()) return left.as_integer() < right.as_integer();
   if (left.is_number() && right.is_number()) return left.as_real() < right.as_real();
   if (left.is(Kind::string) && right.is(Kind::string)) {
-    Sandbox::spend_bytes(std::min(left.view().size(), right.view().size()) / 4);
+    Sandbox::spend_bytes(std::min(left.view().size(), right.view().size()) / 2);
     return left.view() < right.view();
   }
   if (!left.has_items() || left.kind() != right.kind()) mismatch("compare", left, right);

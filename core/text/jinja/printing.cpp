@@ -27,6 +27,7 @@ void append_quoted(Text& output, const Text& text, std::string_view quote, Escap
   for (size_t offset = 0; offset < text.size();) {
     const auto [code, size] = character_at(text.view(), offset);
     if (const std::string spelling = escape(static_cast<uint32_t>(code)); !spelling.empty()) {
+      Sandbox::spend_steps(2);
       output.append(text, copied, offset);
       output.append(spelling, text.origin_at(offset));
       copied = offset + size;

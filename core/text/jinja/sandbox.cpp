@@ -5,7 +5,8 @@
 namespace engine::jinja {
 namespace {
 
-// Evaluating one node takes about as long as scanning this many bytes.
+// Evaluating one node takes about as long as scanning this many bytes quickly: 25 ns on a slow machine. Every
+// charge is set so that a template that does nothing else reaches the limit of steps in about half a second.
 constexpr uint64_t bytes_per_step = 64;
 
 thread_local Sandbox* current = nullptr;
@@ -28,6 +29,7 @@ Sandbox::~Sandbox() {
 }
 
 Object& Sandbox::adopt(std::unique_ptr<Object> object, size_t bytes) {
+  spend_steps(4);
   keep_memory(bytes + 32);  // with the allocator's header and the entry in the list
   return *required_sandbox().objects_.emplace_back(std::move(object));
 }

@@ -1,6 +1,7 @@
 // The filters for lists and dicts.
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "core/base/error.hpp"
@@ -16,6 +17,7 @@ namespace {
 /// Follows a path such as "function.name" or "calls.0". With no path, the item itself.
 Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (!path.is_given()) return item;
+  Sandbox::spend_steps(8);
   for (const Value& part : path.is(Kind::string) ? split(path.text(), Value("."), -1) : Values{path}) {
     const bool is_index = part.is(Kind::string) && part.is_true() &&
                           part.view().find_first_not_of("0123456789") == std::string_view::npos;
@@ -35,6 +37,9 @@ Value sorted(Values items, const Value& path, const Value& case_sensitive, const
   const auto before = [&](const Value& left, const Value& right) {
     return descending.is_true() ? less(right, left) : less(left, right);
   };
+  Sandbox::Loan loan;
+  loan.grow(items.size() * 4 * sizeof(Value));
+  Sandbox::spend_steps(items.size() * std::bit_width(items.size()));  // for the misses of the cache
   std::multimap<Value, Value, decltype(before)> order(before);
   for (const Value& item : items) order.emplace(key_of(item, path, case_sensitive), item);
   items.clear();
@@ -134,6 +139,7 @@ Value attribute(const Value& subject, const Arguments& arguments) {
 }
 
 Arguments without_first(size_t count, Arguments arguments) {
+  Sandbox::spend_steps(arguments.positional.size() + 2 * arguments.keywords.size());
   arguments.positional.erase(arguments.positional.begin(),
                              arguments.positional.begin() + static_cast<ptrdiff_t>(count));
   return arguments;
@@ -141,6 +147,9 @@ Arguments without_first(size_t count, Arguments arguments) {
 
 Value map(const Value& subject, const Arguments& arguments) {
   Values all = subject.is_true() ? iterate(subject) : Values();
+  // The filter can be this one again, so that these copies pile up.
+  Sandbox::Loan loan;
+  loan.grow((all.size() + arguments.positional.size() + 2 * arguments.keywords.size()) * sizeof(Value));
   if (arguments.positional.empty()) {
     const auto [path, fallback] = arguments.bind("attribute", "default");
     if (!path.is_given()) bad_input("map needs a filter or an attribute");

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t nowhere = std::string_view::npos;
 
 bool matches_at(std::string_view text, size_t offset, std::string_view part) {
-  Sandbox::spend_bytes(8 + part.size());
+  Sandbox::spend_bytes(16 + part.size());
   return text.substr(offset).starts_with(part);
 }
 
@@ -52,7 +52,7 @@ size_t find_first(std::string_view text, std::string_view part, size_t from) {
   if (part.empty()) return from;
   size_t offset = text.find(part[0], from);
   while (offset != nowhere && !matches_at(text, offset, part)) offset = text.find(part[0], offset + 1);
-  Sandbox::spend_bytes((std::min(offset, text.size()) - from) / 4);
+  Sandbox::spend_bytes(16 + (std::min(offset, text.size()) - from) / 4);
   return offset;
 }
 
@@ -154,6 +154,7 @@ Text repeat(const Text& text, int64_t count) {
 }
 
 Text change_case(const Text& text, Case wanted) {
+  Sandbox::spend_bytes(48 * text.size());  // for the look-ups in Unicode's tables
   Text result;
   bool in_word = false;
   for (size_t offset = 0; offset < text.size();) {
@@ -175,7 +176,7 @@ Text change_case(const Text& text, Case wanted) {
 Text escape_html(const Text& text) {
   constexpr std::string_view special = "&<>'\"";
   constexpr std::array entities = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
-  Sandbox::spend_bytes(4 * text.size());
+  Sandbox::spend_bytes(8 * text.size());
   Text result;
   size_t copied = 0;
   for (size_t found = 0; (found = text.view().find_first_of(special, copied)) != nowhere; copied = found + 1) {

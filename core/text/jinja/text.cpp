@@ -26,7 +26,7 @@ void Text::mark(TextSpan span) {
 
 void Text::append(std::string_view bytes, Origin origin) {
   // Beside the fixed cost of a call, a block copy is several times as fast as a scan.
-  Sandbox::spend_bytes(32 + bytes.size() / 4);
+  Sandbox::spend_bytes(48 + bytes.size() / 2);
   Sandbox::check_string_size(size() + bytes.size());
   loan_.grow(bytes.size());
   if (origin == Origin::content) mark({size(), size() + bytes.size()});

@@ -1,6 +1,7 @@
 #include "core/text/jinja/value.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/base/error.hpp"
@@ -19,11 +20,16 @@ struct BoxedText {
 };
 
 std::shared_ptr<const Text> box(Text text) {
-  Sandbox::spend_steps(1);
+  Sandbox::spend_steps(2);
   auto boxed = std::make_shared<BoxedText>();
   boxed->text = std::move(text);
   boxed->loan.grow(sizeof(BoxedText) + sizeof(Value) + 32);
   return {boxed, &boxed->text};
+}
+
+// In a large tree each level is a miss of the cache.
+void charge_for_search(size_t keys) {
+  if (keys > 64) Sandbox::spend_steps(std::bit_width(keys));
 }
 
 }  // namespace
@@ -188,6 +194,7 @@ bool Dict::KeyOrder::operator()(const Value& left, const Value& right) const {
 
 const Value* Dict::find(const Value& key) const {
   if (key.is(Kind::real) && std::isnan(key.as_real())) return nullptr;
+  charge_for_search(entries_.size());
   const auto found = positions_.find(key);
   return found == positions_.end() ? nullptr : &entries_[found->second].second;
 }
@@ -195,6 +202,7 @@ const Value* Dict::find(const Value& key) const {
 void Dict::set(const Value& key, Value value) {
   const bool is_ordered = key.is(Kind::real) ? !std::isnan(key.as_real()) : key.kind() <= Kind::string;
   if (!is_ordered) key.reject("a string, a number or none as a key");
+  charge_for_search(entries_.size());
   const auto [position, is_new] = positions_.emplace(key, entries_.size());
   if (is_new) {
     entries_.emplace_back(key, std::move(value));
@@ -206,7 +214,7 @@ void Dict::set(const Value& key, Value value) {
 
 void Dict::remove(const Value& key) {
   if (find(key) == nullptr) return;
-  Sandbox::spend_steps(entries_.size());
+  Sandbox::spend_steps(entries_.size() * (entries_.size() > 1000 ? 8 : 1));
   const size_t removed = positions_.extract(key).mapped();
   entries_.erase(entries_.begin() + static_cast<ptrdiff_t>(removed));
   for (auto& [name, position] : positions_) position -= position > removed ? 1 : 0;
@@ -219,11 +227,11 @@ void Dict::update(const Arguments& arguments) {
       for (const Value& pair : source.list().items()) {
         const Values& parts = pair.list().items();
         if (parts.size() != 2) bad_input("expected a key and a value, found {} items", parts.size());
-        Sandbox::spend_steps(1);
+        Sandbox::spend_steps(4);
         set(parts[0], parts[1]);
       }
     } else {
-      Sandbox::spend_steps(source.dict().entries().size());
+      Sandbox::spend_steps(4 * source.dict().entries().size());
       for (const auto& [key, value] : source.dict().entries()) set(key, value);
     }
   }

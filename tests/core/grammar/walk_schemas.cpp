@@ -68,7 +68,8 @@ void walk(const std::vector<std::string>& arguments) {
 
   for (const JsonValue& entry : JsonValue::parse(file.str(), "the file").members()) {
     const auto grammar = std::make_shared<Grammar>();
-    grammar->start_with(schema_rule(*grammar, JsonValue::parse(entry.json().text(), entry.key())));
+    Budget budget;
+    grammar->start_with(schema_rule(*grammar, budget, JsonValue::parse(entry.json().text(), entry.key())));
     for (int seed = 0; seed < std::stoi(arguments.at(2)); ++seed) {
       std::mt19937 random(seed);
       Matcher matcher(grammar, trie);
