@@ -18,6 +18,7 @@ target_link_libraries(engine PRIVATE engine_commands CLI11::CLI11)
 target_include_directories(engine PRIVATE ${PROJECT_SOURCE_DIR}/sdk/include)
 set_target_properties(engine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ENGINE_BIN_DIR})
 add_dependencies(engine engine-probe)
-set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0) # runs once, and compiles in a third of the time
+# It runs once. Not -O0, since the linker would give the whole program its copies of std::string's inline functions.
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O1)
 install(TARGETS engine DESTINATION ${ENGINE_BIN_DIR} COMPONENT core)
 set_source_files_properties(run_command.cpp PROPERTIES COMPILE_DEFINITIONS ENGINE_LINE_EDITING=$<BOOL:${ENGINE_LINE_EDITING}>)
