@@ -41,6 +41,7 @@ class MockHub(ThreadingHTTPServer):
         self.next_pages_at = self.url
         self.resumes = True
         self.faults = []  # one for each download to come: "corrupt", "extra", or the number of bytes to stop after
+        self.stalls = False  # after a download, waits for the client to hang up
         self.rewrite_entry = lambda entry: entry
         self.moved_to = None  # an origin to which everything is redirected, below /moved/
         self.redirects_in_a_circle = False
@@ -126,6 +127,8 @@ class Handler(BaseHTTPRequestHandler):
         hub.downloads.append((name, first))
         headers = {"Content-Range": f"bytes {first}-{len(contents) - 1}/{len(contents)}"} if first else {}
         self.answer(206 if first else 200, contents[first:], headers, fault if isinstance(fault, int) else None)
+        if hub.stalls:
+            self.rfile.read()
 
 
 @pytest.fixture(name="hub")

@@ -7,6 +7,7 @@ import os
 import pty
 import resource
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from mock_hub import Q4, Q8, WEIGHTS, MockHub, blob_name, hub_fixture  # noqa: F401
+from served import wait_until
 
 CHECKPOINT = {"config.json": b"{}", "tokenizer.json": b"[]", "tokenizer_config.json": b""}
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
@@ -150,6 +152,19 @@ def test_an_interrupted_download_resumes_in_the_next_run(engine, hub):
     assert listed(engine) == []
     assert pull(engine).read_bytes() == WEIGHTS
     assert hub.downloads[-1] == (Q4, 5000)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_a_download_whose_process_was_ended_resumes(engine, hub, cache, ending):
+    hub.faults, hub.stalls = [5000], True
+    with engine.start(
+        "pull", "hf:acme/model", "-q", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        wait_until(lambda: [path.stat().st_size for path in cache.glob("blobs/*")] == [5000])
+        process.send_signal(ending)
+    assert process.returncode == -ending and listed(engine) == []
+    assert pull(engine).read_bytes() == WEIGHTS
+    assert hub.downloads == [(Q4, 0), (Q4, 5000)]
 
 
 def test_a_failed_write_is_explained_and_resumes(engine, hub):
