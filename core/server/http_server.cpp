@@ -15,6 +15,14 @@ using asio::ip::tcp;
 
 constexpr size_t handler_threads = 4;
 
+asio::thread_pool start_handler_threads() {
+  try {
+    return {handler_threads};
+  } catch (const boost::system::system_error& failure) {
+    fail("cannot start {} threads for the server: {}", handler_threads, failure.code().message());
+  }
+}
+
 }  // namespace
 
 class HttpServer::Listener {
@@ -38,7 +46,7 @@ class HttpServer::Listener {
   tcp::endpoint endpoint() const { return acceptor_.local_endpoint(); }
 
   void run(HttpHandler& handler, const std::function<void()>& ready) {
-    asio::thread_pool pool(handler_threads);
+    asio::thread_pool pool = start_handler_threads();
     shared_.pool = &pool;
     shared_.handler = &handler;
     asio::signal_set signals(shared_.io, SIGTERM, SIGINT);

@@ -13,6 +13,7 @@ import pytest
 from conftest import BUILD_FOLDER
 from every_command import CPU, DEMO, HELD_OUT, MODELS, USES, use_of
 from installation import installed_fixture  # noqa: F401
+from served import Server, user
 
 MEBIBYTE = 1 << 20
 SHORT_OF_MEMORY = r"error: [^\0]*(memory|cannot start \d+ threads)"
@@ -75,6 +76,33 @@ def test_any_limit_on_memory_gives_the_result_or_says_that_memory_is_short(engin
 def test_an_endless_text_is_refused_within_a_gigabyte(engine):
     result = engine("run", "demo", "-f", "/dev/zero", status=2, preexec_fn=limit_memory(10**9))
     assert "is longer than 128.0 MiB" in result.stderr
+
+
+def test_a_server_that_has_too_little_memory_to_start_says_so(engine, least_memory):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    statuses = set()
+    for size in [*range(least_memory, least_memory + 96 * MEBIBYTE, 3 * MEBIBYTE), 2048 * MEBIBYTE]:
+        with engine.start(*use_of(engine, "serve"), "-q", preexec_fn=limit_memory(size), **streams) as server:
+            if server.stdout.readline():
+                server.terminate()
+            message = server.stderr.read()
+        assert server.returncode == 0 or (server.returncode == 1 and re.match(SHORT_OF_MEMORY, message)), (
+            size,
+            message,
+        )
+        statuses.add(server.returncode)
+    assert statuses == {0, 1}
+
+
+@pytest.mark.usefixtures("least_memory")
+def test_a_request_for_which_memory_is_short_fails_alone(engine):
+    with Server(engine, "demo", *CPU, env={"MALLOC_ARENA_MAX": 1}) as server:
+        server.chat(max_tokens=2)
+        used = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (used + 24 * MEBIBYTE, resource.RLIM_INFINITY))
+        body = {"messages": [user("a " * 5 * MEBIBYTE)]}
+        assert "memory" in server.json("/v1/chat/completions", body, status=500)["error"]["message"]
+        server.chat(max_tokens=2)
 
 
 @pytest.mark.usefixtures("least_memory")

@@ -3,8 +3,10 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
+from conftest import BUILD_FOLDER, SOURCE_FOLDER
 from every_command import CPU, DEMO, MODELS, USES, use_of
 from installation import GENERATE, Installation
 
@@ -116,3 +118,49 @@ def test_the_output_is_the_same_in_any_locale(engine, turkish, command):
     expected = engine(*arguments, env={"LC_ALL": "C.UTF-8"}).stdout
     for locale in (turkish, {"LC_ALL": "C"}, {"LC_ALL": "no_SUCH.locale"}):
         assert engine(*arguments, env=locale).stdout == expected
+
+
+HOST = """
+import ctypes, json, locale, sys
+import engine_llm
+
+if sys.argv[1] != "C":
+    # std::locale::global(std::locale("")), which calls setlocale too.
+    runtime, made, former = ctypes.CDLL("libstdc++.so.6"), ctypes.c_void_p(), ctypes.c_void_p()
+    runtime._ZNSt6localeC1EPKc(ctypes.byref(made), b"")
+    runtime._ZNSt6locale6globalERKS_(ctypes.byref(former), ctypes.byref(made))
+    assert locale.localeconv()["decimal_point"] == ","
+
+def say(model, **settings):
+    result = model.chat([{"role": "user", "content": "It was"}], max_tokens=12, seed=1, **settings).result()
+    print(json.dumps([result.text, result.usage.prompt_tokens]))
+
+settings = {"backend": "cpu", "threads": 1, "memory_limit": "1.5GIB"}
+with engine_llm.Model("demo", **settings) as model:
+    say(model, temperature=0.75)
+    say(model, json_schema={"enum": [1.5]})
+    say(model, json_schema={"type": "string", "pattern": r"^\\D\\W\\S$"})
+with engine_llm.Model(sys.argv[2], **settings) as model:
+    say(model)
+"""
+# Its length in tokens tells how it was rendered.
+TEMPLATE = """{{ 1.5 }} {{ "2.5" | float }} {{ [0.25] | tojson }} {{ "%.1f" | format(1234.5) }}
+    {{ "TITLE" | lower }} {{ strftime_now("%d %B %Y") }}"""
+
+
+def test_a_host_of_the_library_may_set_any_locale(engine, turkish):
+    pytest.importorskip("numpy", reason="NumPy is not installed")
+    folder = shutil.copytree(MODELS / "llama", engine.home / "llama")
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    write(engine, "config.toml", b"probe_timeout = 99.5\n[sampling]\ntop_p = 0.9")
+    common = {"PYTHONPATH": SOURCE_FOLDER / "sdk" / "python", "ENGINE_LIBRARY": BUILD_FOLDER / "lib" / "libengine.so.1"}
+    common |= {"PYTHONUTF8": 1, "ENGINE_CONFIG": engine.home / "config.toml", "SOURCE_DATE_EPOCH": 0}
+
+    def host(locale):
+        environment = engine.environment_with(common | locale)
+        command = [sys.executable, "-B", "-c", HOST, locale["LC_ALL"], folder]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    assert host(turkish) == host({"LC_ALL": "C"})
