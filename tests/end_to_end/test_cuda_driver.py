@@ -194,12 +194,22 @@ def test_every_card_hidden(machine, value, code, message):
     ]
 
 
-@pytest.mark.parametrize("value", ["", "-1"])
+@pytest.mark.parametrize("value", ["", "-1", "1", "1,0"])
 def test_cards_stay_hidden_though_the_driver_fails(machine, value):
     machine.healthy(init=803)
     machine.env["CUDA_VISIBLE_DEVICES"] = value
     cuda = machine.expect_skipped("driver_mismatch", "does not match")
     assert [device["reason"] for device in cuda["devices"]] == ["hidden_device"]
+
+
+@pytest.mark.parametrize(("value", "hidden"), [("1", 2), ("GPU-0a1b", 2), ("0,0", 2), ("1, 0", 0), (None, 0)])
+def test_without_the_driver_a_list_that_leaves_out_one_card_may_hide_each(machine, value, hidden):
+    machine.healthy(init=803)
+    machine.pci_device(1)
+    machine.env["CUDA_VISIBLE_DEVICES"] = value
+    devices = machine.report()["devices"]
+    assert [device["reason"] for device in devices] == ["hidden_device"] * hidden
+    assert all("only the driver could tell which" in device["message"] for device in devices)
 
 
 def test_a_hidden_card_is_listed_after_the_visible_one(machine):

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
+#include <set>
+#include <sstream>
 
 #include "plugins/cuda/discovery/driver_start.hpp"
 #include "plugins/cuda/discovery/library_search.hpp"
@@ -164,6 +167,28 @@ void add_hidden_cards(const Settings& settings, std::vector<kit::Device>& device
   }
 }
 
+// The list ends at its first entry that names no card.
+size_t count_named_cards(const std::string& visible, size_t cards) {
+  std::set<std::string> named;
+  std::istringstream list(visible);
+  for (std::string entry; std::getline(list >> std::ws, entry, ',');) {
+    size_t index = cards;
+    std::from_chars(entry.data(), entry.data() + entry.size(), index);
+    if (index >= cards && !entry.starts_with("GPU-")) break;
+    named.insert(entry);
+  }
+  return named.size();
+}
+
+// Only the driver knows which card has which number. Without it, a list that leaves out any may mean each.
+void add_cards_that_may_be_hidden(const Settings& settings, std::vector<kit::Device>& devices) {
+  add_hidden_cards(settings, devices);
+  const size_t named = count_named_cards(read_visible_devices().value_or(""), devices.size());
+  if (named >= devices.size()) devices.clear();
+  if (named == 0) return;
+  for (kit::Device& device : devices) device.problem->message += " or another card; only the driver could tell which";
+}
+
 }  // namespace
 
 void list_devices(const kit::Host& host, const kit::Options& options, kit::Findings& findings) {
@@ -173,9 +198,11 @@ void list_devices(const kit::Host& host, const kit::Options& options, kit::Findi
     driver = start_driver(host, settings, findings.libraries);
   } catch (const kit::Error& error) {
     // A driver that fails for another reason must not let the cards come back through another backend.
-    const std::optional<std::string> visible = read_visible_devices();
-    const bool hides_all = visible && (visible->empty() || visible->starts_with('-'));
-    if (hides_all || error.problem().reason == "hidden_device") add_hidden_cards(settings, findings.devices);
+    if (error.problem().reason == "hidden_device") {
+      add_hidden_cards(settings, findings.devices);
+    } else {
+      add_cards_that_may_be_hidden(settings, findings.devices);
+    }
     throw;
   }
 
