@@ -21,6 +21,7 @@ layout(constant_id = 16) const float KEY_EPSILON = -1;
 layout(constant_id = 17) const uint KEY_PAIRS = 0;
 layout(constant_id = 18) const bool KEY_INTERLEAVED = false;
 layout(constant_id = 19) const float KEY_ROPE_SCALE = 1;
+layout(constant_id = 20) const bool HAS_SINKS = false;  // lavapipe would load from a uniform null address
 
 const uint PAGE = 32;
 const uint GROUP = HEADS / KV_HEADS;
@@ -102,7 +103,7 @@ void store_pair(Address page, uint element, vec2 pair) {
     WritableFloats(page).at[element] = pair.x;
     WritableFloats(page).at[element + 1] = pair.y;
   } else {
-    WritableWords(page).at[element / 2] = packHalf2x16(pair);
+    WritableWords(page).at[element / 2] = nearest_halves(pair);
   }
 }
 
@@ -123,7 +124,7 @@ float score_of(float product) {
   return SOFT_CAP > 0 ? SOFT_CAP * LOG2_E * safe_tanh(product * (SCALE / SOFT_CAP)) : product * (SCALE * LOG2_E);
 }
 
-float sink_of(uint head) { return given(p.sinks) ? Floats(p.sinks).at[head] * LOG2_E : NO_SCORE; }
+float sink_of(uint head) { return HAS_SINKS ? Floats(p.sinks).at[head] * LOG2_E : NO_SCORE; }
 
 // Elements `first` and `first + 1` of a head after its norm and rotation. A whole subgroup calls this for one head.
 vec2 prepared_pair(HeadInput source, uint token, uint head, uint first, float epsilon, uint pairs, bool interleaved,

@@ -31,7 +31,7 @@ uint head_of(uint row) { return kv_head * GROUP + (first_row + min(row, row_coun
 void share_queries() {
   for (uint job = 0; job < M * KEY_RUNS; ++job) {
     const uint row = gl_SubgroupID * M + job / KEY_RUNS, element = job % KEY_RUNS * RUN + 2 * LANE;
-    const uint word = packHalf2x16(query_pair(sequence.first_token + token_of(row), head_of(row), element));
+    const uint word = nearest_halves(query_pair(sequence.first_token + token_of(row), head_of(row), element));
     const uvec4 quad =
         uvec4(word, subgroupShuffleXor(word, 1), subgroupShuffleXor(word, 2), subgroupShuffleXor(word, 3));
     if (LANE % 4 == 0 && element < KEY_WIDTH) lines[row * KEY_STRIDE + element / 8] = quad;
@@ -41,7 +41,7 @@ void share_queries() {
 uvec4 cached_halves(Address page, uint quad) {
   if (CACHE_BITS == 16) return Quads(page).at[quad];
   const Octet x = cached_octet(page, 8 * quad);
-  return uvec4(packHalf2x16(x[0].xy), packHalf2x16(x[0].zw), packHalf2x16(x[1].xy), packHalf2x16(x[1].zw));
+  return uvec4(nearest_halves(x[0].xy), nearest_halves(x[0].zw), nearest_halves(x[1].xy), nearest_halves(x[1].zw));
 }
 
 // A value that nobody may see can be NaN, which a weight of zero would not remove.
@@ -146,7 +146,7 @@ void main() {
       const vec4 a = exp2(scores[i] - reference), b = exp2(scores[i + 1] - reference);
       total += sum_of(a + b);
       lines[own_line + (part * LANE_VECTORS + i) / 2] =
-          uvec4(packHalf2x16(a.xy), packHalf2x16(a.zw), packHalf2x16(b.xy), packHalf2x16(b.zw));
+          uvec4(nearest_halves(a.xy), nearest_halves(a.zw), nearest_halves(b.xy), nearest_halves(b.zw));
     }
     meet_subgroup();
 

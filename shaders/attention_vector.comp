@@ -6,19 +6,16 @@
 #include "invocation.glsl"
 #include "attention.glsl"
 
-layout(constant_id = 20) const uint ROWS = 1;
-layout(constant_id = 21) const uint TEAM = 8;         // lanes; a power of two within a subgroup
-layout(constant_id = 22) const uint IN_FLIGHT = 4;    // keys that a team loads at once
-layout(constant_id = 23) const bool DECODES = false;  // each sequence has one token
-layout(constant_id = 24) const bool APPENDS = false;  // and this shader puts it in the cache
+layout(constant_id = 21) const uint ROWS = 1;
+layout(constant_id = 22) const uint TEAM = 8;         // lanes; a power of two within a subgroup
+layout(constant_id = 23) const uint IN_FLIGHT = 4;    // keys that a team loads at once
+layout(constant_id = 24) const bool DECODES = false;  // each sequence has one token
+layout(constant_id = 25) const bool APPENDS = false;  // and this shader puts it in the cache
 
 const uint TEAMS = THREADS / TEAM;
 const uint KEY_OCTETS = (KEY_WIDTH / 8 + TEAM - 1) / TEAM, VALUE_OCTETS = (VALUE_WIDTH / 8 + TEAM - 1) / TEAM;
 const uint ARRIVAL_BYTES = 16384;
 const uint PARTIAL = VALUE_WIDTH + 2;  // a split's sums, largest score and total weight
-
-layout(buffer_reference, buffer_reference_align = 4) coherent buffer Counters { uint at[]; };
-layout(buffer_reference, buffer_reference_align = 4) coherent buffer Partials { float at[]; };
 
 shared vec2 heads[((ROWS + 1) * KEY_WIDTH + VALUE_WIDTH) / 2];  // the queries, then the new key and value
 shared vec4 subgroup_sums[SUBGROUPS * VALUE_WIDTH / 4];
@@ -138,7 +135,7 @@ vec3 merge_subgroups(uint element) {
   return vec3(sum.x, top, sum.y);
 }
 
-vec3 merge_splits(Partials partials, uint row, uint splits, uint element) {
+vec3 merge_splits(CoherentFloats partials, uint row, uint splits, uint element) {
   vec3 merged = vec3(0, NO_SCORE, 0);
   for (uint i = 0; i < splits; ++i) {
     const uint first = (i * ROWS + row) * PARTIAL;
@@ -198,7 +195,8 @@ void main() {
     UNROLL for (uint row = 0; row < ROWS; ++row) absorb(row, 0, 1, uvec2(0, 1));
   }
 
-  Partials partials = Partials(advance(advance(p.arrivals, 1, ARRIVAL_BYTES), job * p.splits, 4 * ROWS * PARTIAL));
+  CoherentFloats partials =
+      CoherentFloats(advance(advance(p.arrivals, 1, ARRIVAL_BYTES), job * p.splits, 4 * ROWS * PARTIAL));
   UNROLL for (uint row = 0; row < ROWS; ++row) {
     if (row > 0) barrier();
     share_row(row);
@@ -220,8 +218,8 @@ void main() {
   memoryBarrierBuffer();
   barrier();
   if (THREAD == 0) {
-    arrived_last = atomicAdd(Counters(p.arrivals).at[job], 1) == splits - 1;
-    if (arrived_last) atomicExchange(Counters(p.arrivals).at[job], 0);
+    arrived_last = atomicAdd(CoherentWords(p.arrivals).at[job], 1) == splits - 1;
+    if (arrived_last) atomicExchange(CoherentWords(p.arrivals).at[job], 0);
   }
   barrier();
   if (!arrived_last) return;

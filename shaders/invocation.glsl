@@ -31,6 +31,9 @@ layout(buffer_reference, buffer_reference_align = 4) buffer WritableFloats { flo
 layout(buffer_reference, buffer_reference_align = 4) buffer WritableWords { uint at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer WritableVectors { vec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer WritableQuads { uvec4 at[]; };
+// For what one thread writes and another touches in the same dispatch.
+layout(buffer_reference, buffer_reference_align = 4) coherent buffer CoherentFloats { float at[]; };
+layout(buffer_reference, buffer_reference_align = 4) coherent buffer CoherentWords { uint at[]; };
 
 bool given(Address address) { return (address.x | address.y) != 0; }
 
@@ -45,6 +48,13 @@ Address advance(Address base, uint count, uint bytes) {
 uint divide_up(uint a, uint b) { return (a + b - 1) / b; }
 float sum_of(vec4 v) { return (v.x + v.y) + (v.z + v.w); }
 float largest_of(vec4 v) { return max(max(v.x, v.y), max(v.z, v.w)); }
+
+// The nearest f16s. packHalf2x16 may round either way, and AMD's truncates, which would shrink every sum. So Veltkamp's
+// splitting first rounds to 11 bits.
+uint nearest_halves(vec2 x) {
+  precise vec2 spread = x * 8193, rounded = spread - (spread - x);
+  return packHalf2x16(rounded);
+}
 
 // Elements 4 * index to 4 * index + 3 of a row, with zeros beyond its end. An aligned row has none there to read.
 vec4 load_vector(Address row, uint index, uint width, bool aligned) {

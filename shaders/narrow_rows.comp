@@ -37,6 +37,6 @@ void main() {
     const vec4 a = factor * weigh(load_vector(row, 2 * i, p.width, ALIGNED), 2 * i);
     const vec4 b = factor * weigh(load_vector(row, 2 * i + 1, p.width, ALIGNED), 2 * i + 1);
     WritableQuads(p.result).at[WORKGROUP * quads + i] =
-        uvec4(packHalf2x16(a.xz), packHalf2x16(a.yw), packHalf2x16(b.xz), packHalf2x16(b.yw));
+        uvec4(nearest_halves(a.xz), nearest_halves(a.yw), nearest_halves(b.xz), nearest_halves(b.yw));
   }
 }

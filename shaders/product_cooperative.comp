@@ -1,6 +1,6 @@
-// Prefill on matrix units. The input comes from narrow_rows as f16; weights are widened to f16 on their way into shared
-// memory, so no second copy of them exists. The next step's loads are in flight while this one multiplies. Bound by the
-// matrix units and by shared memory.
+// Prefill and batches on matrix units. The input comes from narrow_rows as f16; weights are widened to f16 on their way
+// into shared memory, so no second copy of them exists. The next step's loads are in flight while this one multiplies.
+// Bound by the matrix units and by shared memory or, with few tokens, by the latency of those loads.
 #version 460
 #include "invocation.glsl"
 #include "cooperative.glsl"
@@ -10,9 +10,10 @@ layout(constant_id = 18) const uint OWN_DOWN = 4;    // a subgroup's matrices al
 layout(constant_id = 19) const uint OWN_ACROSS = 4;  // and along the rows
 layout(constant_id = 20) const uint SUBGROUPS_DOWN = 2;
 layout(constant_id = 21) const uint SUBGROUPS_ACROSS = 2;
-layout(constant_id = 22) const uint DEPTH = 1;  // groups a step
-layout(constant_id = 23) const uint STAGES = 1;
-layout(constant_id = 24) const bool WHOLE_VECTORS = true;  // the rows are a multiple of 4
+layout(constant_id = 22) const uint SUBGROUPS_DEEP = 1;  // that divide a step's columns, and add their sums at the end
+layout(constant_id = 23) const uint DEPTH = 1;           // groups a step
+layout(constant_id = 24) const uint STAGES = 1;
+layout(constant_id = 25) const bool WHOLE_VECTORS = true;  // the rows are a multiple of 4
 
 const uint ROWS = SUBGROUPS_ACROSS * OWN_ACROSS * N;
 const uint TOKENS = SUBGROUPS_DOWN * OWN_DOWN * M;
@@ -20,9 +21,11 @@ const uint STRIDE = 4 * DEPTH + 1;  // odd, so that eight lines fall on differen
 const uint STAGE = (ROWS + TOKENS) * STRIDE;
 const uint WEIGHT_LOADS = (ROWS * DEPTH + THREADS - 1) / THREADS;
 const uint INPUT_LOADS = (TOKENS * 4 * DEPTH + THREADS - 1) / THREADS;
-const uint RESULT_STRIDE = N / 4 + 1;
+const uint RESULT_STRIDE = N / 4 + 1, RESULT_LINES = M * RESULT_STRIDE;
+const uint LAYER = SUBGROUPS_DOWN * SUBGROUPS_ACROSS, OWN_QUADS = 4 * DEPTH / SUBGROUPS_DEEP;
 
-shared uvec4 lines[STAGES * STAGE];  // rows, then tokens
+// Each stage's rows, then its tokens; at the end, each subgroup's sums.
+shared uvec4 lines[STAGES * STAGE > SUBGROUPS * RESULT_LINES ? STAGES * STAGE : SUBGROUPS * RESULT_LINES];
 
 Group weights[WEIGHT_LOADS];
 uvec4 activations[INPUT_LOADS];
@@ -36,6 +39,7 @@ uint stored_row_of(uint job) { return expert_row + min(first_row + job % ROWS, p
 uvec2 halves_of(Group g, uint row, vec4 factors, uint i) {
   if (!QUANTISED) {
     const vec4 w = weights_of(g, row, factors, i);
+    if (BITS == 32) return uvec2(nearest_halves(w.xz), nearest_halves(w.yw));
     return uvec2(packHalf2x16(w.xz), packHalf2x16(w.yw));
   }
   const uint bytes = quants_of(g, row, i) ^ (SIGNED ? 0x80808080u : 0);
@@ -101,6 +105,11 @@ void store_vector(uint token, uint row, vec4 sums) {
   WritableVectors(p.results[0]).at[index] = sums;
 }
 
+void meet_layers() {
+  if (SUBGROUPS_DEEP > 1) barrier();
+  else meet_subgroup();
+}
+
 void main() {
   const uint across = divide_up(p.rows[0], ROWS);
   groups = divide_up(p.columns, 32);
@@ -113,7 +122,8 @@ void main() {
     source_starts[i] = 4 * groups * source_row_of(result_row_of(first_token + (THREAD + i * THREADS) / (4 * DEPTH)));
   }
   const uint own_row = gl_SubgroupID % SUBGROUPS_ACROSS * OWN_ACROSS * N;
-  const uint own_token = gl_SubgroupID / SUBGROUPS_ACROSS * OWN_DOWN * M;
+  const uint own_token = gl_SubgroupID % LAYER / SUBGROUPS_ACROSS * OWN_DOWN * M;
+  const uint layer = SUBGROUPS_DEEP > 1 ? gl_SubgroupID / LAYER : 0;
 
   Sums sums[OWN_DOWN * OWN_ACROSS];
   UNROLL for (uint i = 0; i < OWN_DOWN * OWN_ACROSS; ++i) sums[i] = Sums(0.0);
@@ -123,7 +133,8 @@ void main() {
     share(group, stage);
     barrier();
     if (group + DEPTH < groups) fetch(group + DEPTH);
-    UNROLL for (uint quad = 0; quad < 4 * DEPTH; quad += K / 8) {
+    UNROLL for (uint own_quad = 0; own_quad < OWN_QUADS; own_quad += K / 8) {
+      const uint quad = layer * OWN_QUADS + own_quad;
       Right right[OWN_ACROSS];
       UNROLL for (uint r = 0; r < OWN_ACROSS; ++r) {
         coopMatLoad(right[r], lines, stage + (own_row + r * N) * STRIDE + quad, STRIDE, BY_COLUMNS);
@@ -142,17 +153,21 @@ void main() {
   barrier();
 
   // Which lane holds which sum is the device's secret, so they pass through shared memory.
-  const uint own_lines = gl_SubgroupID * M * RESULT_STRIDE;
+  const uint own_lines = gl_SubgroupID * RESULT_LINES;
   UNROLL for (uint i = 0; i < OWN_DOWN * OWN_ACROSS; ++i) {
     coopMatStore(sums[i], lines, own_lines, RESULT_STRIDE, BY_ROWS);
-    meet_subgroup();
+    meet_layers();
     UNROLL for (uint first = 0; first < M * N / 4; first += SUBGROUP) {
       const uint line = (first + LANE) / (N / 4), vector = (first + LANE) % (N / 4);
-      if (line >= M) continue;
+      if (line >= M || layer > 0) continue;
+      const uint place = own_lines + line * RESULT_STRIDE + vector;
+      vec4 total = uintBitsToFloat(lines[place]);
+      UNROLL for (uint j = 1; j < SUBGROUPS_DEEP; ++j) {
+        total += uintBitsToFloat(lines[place + j * LAYER * RESULT_LINES]);
+      }
       store_vector(first_token + own_token + i / OWN_ACROSS * M + line,
-                   first_row + own_row + i % OWN_ACROSS * N + 4 * vector,
-                   uintBitsToFloat(lines[own_lines + line * RESULT_STRIDE + vector]));
+                   first_row + own_row + i % OWN_ACROSS * N + 4 * vector, total);
     }
-    meet_subgroup();
+    meet_layers();
   }
 }

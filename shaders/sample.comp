@@ -31,7 +31,7 @@ const uint IN_FLIGHT = 16;
 shared uint candidates[MOST_CANDIDATES];
 shared uint candidate_count;
 
-WritableFloats logits;
+CoherentFloats logits;
 Row row;
 float own_best, top;
 
@@ -131,7 +131,7 @@ uint sample_row() {
 }
 
 void main() {
-  logits = WritableFloats(advance(p.logits, WORKGROUP, 4 * p.vocabulary));
+  logits = CoherentFloats(advance(p.logits, WORKGROUP, 4 * p.vocabulary));
   row = Rows(p.rows).at[WORKGROUP];
   bool wild = false;
   for (uint i = THREAD; i < row.adjustments; i += THREADS) {

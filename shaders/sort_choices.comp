@@ -18,7 +18,7 @@ shared uint next_place[EXPERTS];
 shared uint taken_places;
 
 void main() {
-  WritableWords places = WritableWords(p.places);
+  CoherentWords places = CoherentWords(p.places);
   for (uint i = THREAD; i < EXPERTS; i += THREADS) next_place[i] = 0;
   for (uint i = THREAD; i < p.place_count; i += THREADS) places.at[2 * i] = NOBODY;
   if (THREAD == 0) taken_places = 0;

@@ -42,6 +42,7 @@ void add_linear_cases(Cases& cases) {
                                {"iq3_s", 35, 4352},
                                {"q4_k", 528, 4096},
                                {"q6_k", 136, 14336},
+                               {"q4_k", 24, 28672},
                                {"bf16", 144, 4096},
                                {"f32", 64, 172, true, true},
                                {"f16", 100, 512, false, true},

@@ -9,6 +9,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+constexpr uint32_t intel_id = 0x8086;
+
 std::string joined(const Names& names) {
   std::string text;
   for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
@@ -54,6 +56,7 @@ class CardReader {
     describe("vulkan", version);
     describe("driver", std::string(properties_12_.driverName) + " " + properties_12_.driverInfo);
     describe("subgroup_size", std::to_string(card_.target.subgroup));
+    describe("shared_bytes", std::to_string(card_.target.shared_bytes));
   }
 
  private:
@@ -124,13 +127,20 @@ class CardReader {
     }
   }
 
+  // The shaders are shaped for 32 lanes. Intel's lanes share one register file, which at 32 leaves each too few.
+  uint32_t choose_subgroup_size() const {
+    const uint32_t wished = card_.properties.vendorID == intel_id ? 16 : 32;
+    const bool offered = sizes_.minSubgroupSize <= wished && wished <= sizes_.maxSubgroupSize;
+    return card_.sets_subgroup_size && offered ? wished : properties_11_.subgroupSize;
+  }
+
   void read_limits() {
     const VkPhysicalDeviceLimits& limits = card_.properties.limits;
     Target& target = card_.target;
     card_.full_subgroups = size_features_.computeFullSubgroups != 0;
     card_.sets_subgroup_size = size_features_.subgroupSizeControl != 0 &&
                                (sizes_.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
-    target.subgroup = properties_11_.subgroupSize;
+    target.subgroup = choose_subgroup_size();
     uint32_t threads = std::min({limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], 1024U});
     if (card_.sets_subgroup_size) {
       threads = std::min<uint64_t>(threads, uint64_t{sizes_.maxComputeWorkgroupSubgroups} * target.subgroup);
@@ -192,7 +202,6 @@ class CardReader {
 
   // Why the driver's offer of cooperative matrices is not taken up unasked, if it is not.
   const char* doubt_about_matrices() const {
-    constexpr uint32_t intel_id = 0x8086;
     if (!has("VK_KHR_cooperative_matrix")) return nullptr;
     if (card_.driver == VK_DRIVER_ID_AMD_PROPRIETARY || card_.driver == VK_DRIVER_ID_AMD_OPEN_SOURCE) {
       return "AMD's own drivers also offer it on cards without matrix units";

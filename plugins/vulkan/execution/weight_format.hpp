@@ -36,6 +36,8 @@ struct Format {
 
   bool operator==(const Format&) const = default;
   bool quantised() const { return scaling >= Scaling::scaled; }
+  /// No less than `table` in weights.glsl takes of shared memory.
+  uint32_t table_bytes() const { return scaling == Scaling::codebook ? codebook_bytes : 4 * levels.size(); }
   uint64_t tile_bytes(uint64_t columns) const;
   /// Up to the end of a tile, with what comes before the first.
   uint64_t bytes(uint64_t rows, uint64_t columns) const;

@@ -122,7 +122,7 @@ void WeightStore::upload(const Device& device, const kit::Host& host, kit::Weigh
   const uint64_t allowed = host.threads() > 0 ? host.threads() : std::thread::hardware_concurrency();
   std::vector<std::future<void>> others;
   for (uint64_t i = 1; i < std::min({allowed, most_threads, total / (4 * slice_bytes)}); ++i) {
-    others.push_back(std::async(std::launch::async, upload_some));
+    others.push_back(std::async(std::launch::async | std::launch::deferred, upload_some));
   }
   upload_some();
   for (std::future<void>& other : others) other.get();

@@ -6,7 +6,9 @@
 namespace engine::vulkan {
 namespace {
 
-constexpr uint32_t most_rows = 4;  // of attention_vector: each costs a thread 16 registers or more
+constexpr uint32_t most_rows = 4;      // of attention_vector: each costs a thread 16 registers or more
+constexpr uint32_t largest_team = 32;  // with more, the rows of the largest heads would outgrow 32 KiB of shared memory
+constexpr uint32_t most_threads = 256;  // with more, AMD's GCN has too few registers for each
 constexpr uint32_t keys_in_flight = 4;
 constexpr uint32_t most_keys_read_again = 1024;
 constexpr uint32_t fewest_split_keys = 128;  // fewer do not repay the merge
@@ -26,6 +28,7 @@ struct Settings {
   uint32_t window;
   float scale, soft_cap;
   HeadSettings query, key;
+  Flag has_sinks;
 };
 
 struct HeadInput {
@@ -65,7 +68,8 @@ class AttentionRecorder {
                  op.scale,
                  op.soft_cap,
                  settings_of(block.query),
-                 settings_of(block.key)};
+                 settings_of(block.key),
+                 block.sinks != kit::none};
     parameters_ = {input_of(block.query),
                    input_of(block.key),
                    frame.address(block.value),
@@ -117,7 +121,7 @@ class AttentionRecorder {
   uint32_t head_width() const { return padded(std::max(block_.key_size, block_.value_size)); }
   uint64_t work_of(uint32_t rows) const { return uint64_t{rows} * keys_ * (block_.key_size + block_.value_size); }
 
-  // See first_block in attention.glsl.
+  // See first_block in sequences.glsl.
   uint32_t blocks_of(uint32_t rows) const {
     return frame_.shape.tokens * group_ / rows + (rows > 1 ? frame_.shape.sequences : 0);
   }
@@ -137,7 +141,7 @@ class AttentionRecorder {
   }
 
   // A team's lanes take eight elements each, or as many times eight as a narrow subgroup makes necessary.
-  uint32_t team() const { return std::min(std::bit_ceil(head_width() / 8), frame_.target.subgroup); }
+  uint32_t team() const { return std::min({std::bit_ceil(head_width() / 8), frame_.target.subgroup, largest_team}); }
   uint32_t octets() const { return divide_up(head_width() / 8, team()); }
   uint32_t widest_rows() const { return std::max(most_rows / octets(), 1U); }
 
@@ -159,8 +163,9 @@ class AttentionRecorder {
       Flag decodes, appends;
     } settings{settings_, rows, team(), std::max(keys_in_flight / octets(), 1U), decodes, appends};
     const uint32_t subgroups = decodes && head_width() <= 512 ? 8 : 4;
+    const uint32_t threads = frame_.threads(std::min(subgroups * frame_.target.subgroup, most_threads));
     frame_.dispatch(
-        {"attention_vector", frame_.threads(subgroups * frame_.target.subgroup), settings}, parameters_,
+        {"attention_vector", threads, settings}, parameters_,
         {uint64_t{blocks} * block_.op.kv_heads * parameters_.splits, fetch_work * work_of(rows) / parameters_.splits});
   }
 

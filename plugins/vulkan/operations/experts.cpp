@@ -77,7 +77,7 @@ void record(const Frame& frame, const kit::ExpertBlock& block) {
   const Address weights = block.routing ? frame.workspace + experts.weights : frame.address(block.weights);
   if (block.routing) record_routing(frame, *block.routing, ids, weights);
 
-  Routes routes{ids, experts.choices, block.top_k, experts.count, block.top_k};
+  Routes routes{ids, experts.choices, block.top_k, experts.count};
   if (experts.inward.rows > most_vector_rows && experts.choices > 2 * experts.count) {
     routes = sort_choices(frame, experts, routes);
   }

@@ -9,8 +9,11 @@ namespace {
 
 // The shape of product_vector. With four slices or more to a row, a subgroup of 32 reads one run of memory.
 constexpr uint32_t vector_threads = 512;
-constexpr uint32_t workgroups_per_core = 2;
 constexpr uint32_t fewest_slices = 4;
+
+// From sweeps on an H100. A workgroup quantises each of its tokens, so with integers more do not repay the saved reads.
+constexpr uint32_t most_integer_tokens = 2;
+constexpr uint32_t most_vector_rows_beside_matrix_units = 4;
 
 constexpr uint32_t tile_side = 64;  // SIDE in product_tiles.comp
 
@@ -60,16 +63,33 @@ struct Pass {
 
 // As in product_cooperative.comp.
 struct Blocking {
-  uint32_t own_down, own_across, subgroups_down, subgroups_across, depth, stages;
+  uint32_t own_down, own_across, subgroups_down, subgroups_across, subgroups_deep, depth, stages;
 
   uint32_t rows(const Target& target) const { return subgroups_across * own_across * target.matrix.n; }
   uint32_t tokens(const Target& target) const { return subgroups_down * own_down * target.matrix.m; }
+  uint32_t threads(const Target& target) const {
+    return subgroups_down * subgroups_across * subgroups_deep * target.subgroup;
+  }
+  uint32_t shared_bytes(const Target& target) const {
+    return stages * (rows(target) + tokens(target)) * (64 * depth + 16);
+  }
 };
 
 // Four subgroups leave room for two workgroups on a core; every shape with eight was slower on an H100.
-constexpr Blocking wide_blocking{4, 4, 2, 2, 1, 2};
-constexpr Blocking middle_blocking{2, 4, 2, 2, 1, 2};
-constexpr Blocking narrow_blocking{1, 1, 2, 2, 4, 1};
+constexpr Blocking wide_blocking{4, 4, 2, 2, 1, 1, 2};
+constexpr Blocking middle_blocking{2, 4, 2, 2, 1, 1, 2};
+constexpr Blocking narrow_blocking{1, 1, 2, 2, 1, 4, 1};
+// For the tokens of one and of two matrices. Those wait on memory, so they take long steps, which subgroups divide.
+constexpr Blocking single_blocking{1, 1, 1, 1, 4, 16, 1};
+constexpr Blocking double_blocking{2, 1, 1, 2, 4, 8, 1};
+
+// A step has to fit in shared memory, and to be no longer than one load by each thread.
+Blocking fit(Blocking blocking, const Target& target, const Format& format) {
+  const auto fits = [&] { return blocking.shared_bytes(target) + format.table_bytes() <= target.shared_bytes; };
+  if (!fits()) blocking.stages = 1;
+  while (!fits() || 4 * blocking.depth > blocking.threads(target)) blocking.depth /= 2;
+  return blocking;
+}
 
 // More would cost the registers that a core's second workgroup needs. From a sweep on an H100.
 uint32_t groups_in_flight(const Format& format) { return format.bits == 6 ? 3 : format.quantised() ? 2 : 1; }
@@ -104,8 +124,9 @@ class ProductRecorder {
 
   void record(Address workspace) {
     const Workspace offsets(target_, products_);
-    const bool tiled = routes_.row_uses > 0 ? routes_.tile_tokens > 0 : products_.rows > most_vector_rows;
     const bool cooperative = is_cooperative(target_, products_.exact);
+    const uint32_t most_rows = cooperative ? most_vector_rows_beside_matrix_units : most_vector_rows;
+    const bool tiled = routes_.row_uses > 0 ? routes_.tile_tokens > 0 : products_.rows > most_rows;
     const std::optional<kit::Norm>& norm = products_.norm;
     if (norm && !norm->centred && (!tiled || cooperative)) {
       input_.source_factors = frame_.address(norm->weight);
@@ -154,14 +175,37 @@ class ProductRecorder {
     return all;
   }
 
+  // Of product_vector, for each of a workgroup's tokens. Without digits it reads floats from memory.
+  uint32_t tokens_that_fit(const Pass& pass, uint32_t digits) const {
+    const uint32_t threads = frame_.threads(vector_threads);
+    const uint32_t input_bytes = digits == 0 ? 0 : (32 * digits + 12) * divide_up(products_.columns, group_columns);
+    const uint32_t sum_bytes = 4 * (threads + threads / target_.subgroup) + 16;  // with room for alignment
+    return (target_.shared_bytes - pass.settings.format.table_bytes()) / (input_bytes + sum_bytes);
+  }
+
+  uint32_t digits_of(const Pass& pass) const {
+    uint32_t digits = takes_bytes(pass) ? 2 : 0;
+    while (digits > 0 && tokens_that_fit(pass, digits) == 0) --digits;
+    return digits;
+  }
+
+  // Workgroups that read the same weights, each for its own tokens.
+  uint32_t batches_of(const Pass& pass) const {
+    if (routes_.row_uses > 0) return input_.tokens;
+    const uint32_t digits = digits_of(pass);
+    const uint32_t most_tokens = digits > 0 ? most_integer_tokens : fewest_slices;
+    return divide_up(input_.tokens, std::min(tokens_that_fit(pass, digits), most_tokens));
+  }
+
   void record_vectors() const {
     const std::vector<Pass> all = passes(true);
     const uint32_t groups = divide_up(products_.columns, group_columns);
     const uint32_t threads = frame_.threads(vector_threads);
     uint32_t all_tiles = 0;
-    for (const Pass& pass : all) all_tiles += pass.tiles() * routes_.top_k;
-    // Each workgroup reads a whole row of the input, so there are no more than fill the device, unless the matrix is
-    // tall.
+    for (const Pass& pass : all) all_tiles += pass.tiles() * batches_of(pass);
+    // Each workgroup reads whole rows of the input, so there are no more than fill the device, unless the matrix is
+    // tall. With several tokens, a core has the registers for only one.
+    const uint32_t workgroups_per_core = routes_.row_uses == 0 && input_.tokens > 1 ? 1 : 2;
     const uint32_t filling = std::max<uint32_t>(target_.cores * workgroups_per_core, 4) - (all.size() - 1);
     const uint32_t tiles = std::min(divide_up(all_tiles, filling), threads / tile_rows / fewest_slices);
 
@@ -169,17 +213,15 @@ class ProductRecorder {
       const uint32_t workgroup_tiles = pass.settings.finish == Finish::gate ? round_up(tiles, 2) : tiles;
       const uint32_t thread_groups = divide_up(groups, threads / tile_rows / workgroup_tiles);
       const uint32_t in_flight = std::min(groups_in_flight(pass.settings.format), thread_groups);
-      const auto fits = [&](uint32_t digits) {
-        return (32 * digits + 12) * groups + 8 * threads + codebook_bytes <= target_.shared_bytes;
-      };
+      const uint32_t tokens = divide_up(input_.tokens, batches_of(pass));
       const struct {
         Settings product;
-        uint32_t in_flight, groups, workgroup_tiles, digits;
-      } settings{pass.settings, in_flight, groups, workgroup_tiles, fits(2) ? 2U : 1U};
-      const bool bytes = takes_bytes(pass) && fits(1);
-      frame_.dispatch({bytes ? "product_vector_integer" : "product_vector", threads, settings}, pass.parameters,
-                      {uint64_t{divide_up(pass.tiles(), workgroup_tiles)} * input_.tokens,
-                       fetch_work * workgroup_tiles * tile_rows * products_.columns, pass.beside_last});
+        uint32_t in_flight, groups, workgroup_tiles, digits, tokens;
+      } settings{pass.settings, in_flight, groups, workgroup_tiles, digits_of(pass), tokens};
+      frame_.dispatch({settings.digits > 0 ? "product_vector_integer" : "product_vector", threads, settings},
+                      pass.parameters,
+                      {uint64_t{divide_up(pass.tiles(), workgroup_tiles)} * divide_up(input_.tokens, tokens),
+                       fetch_work * workgroup_tiles * tile_rows * products_.columns * tokens, pass.beside_last});
     }
   }
 
@@ -201,8 +243,11 @@ class ProductRecorder {
     input_.source_factors = scales;
   }
 
-  // The widest that is more than half full and gives half of the cores a workgroup.
+  // For many tokens, the widest that is more than half full and gives half of the cores a workgroup.
   Blocking choose_blocking(const Pass& pass) const {
+    for (const Blocking& blocking : {single_blocking, double_blocking}) {
+      if (routes_.row_uses == 0 && input_.tokens <= blocking.tokens(target_)) return blocking;
+    }
     for (const Blocking& blocking : {wide_blocking, middle_blocking}) {
       const uint32_t tokens = blocking.tokens(target_);
       const bool is_busy =
@@ -213,19 +258,14 @@ class ProductRecorder {
   }
 
   void record_cooperative(const Pass& pass) const {
-    Blocking blocking = choose_blocking(pass);
-    const uint32_t rows = blocking.rows(target_);
-    const uint32_t tokens = blocking.tokens(target_);
-    if (blocking.stages * (rows + tokens) * (64 * blocking.depth + 16) + codebook_bytes > target_.shared_bytes)
-      blocking.stages = 1;
+    const Blocking blocking = fit(choose_blocking(pass), target_, pass.settings.format);
     const struct {
       Settings product;
       Blocking blocking;
       Flag whole_vectors;
     } settings{pass.settings, blocking, pass.parameters.rows[0] % 4 == 0};
-    frame_.dispatch(
-        {"product_cooperative", blocking.subgroups_down * blocking.subgroups_across * target_.subgroup, settings},
-        pass.parameters, pass.grid(rows, tokens));
+    frame_.dispatch({"product_cooperative", blocking.threads(target_), settings}, pass.parameters,
+                    pass.grid(blocking.rows(target_), blocking.tokens(target_)));
   }
 
   const Frame& frame_;

@@ -5,7 +5,7 @@
 
 namespace engine::vulkan {
 
-/// Up to here, a pass over the weights for each row beats a tile that is mostly empty: all but the first hit the cache.
+/// Up to here, a few passes over the weights beat a tile that is mostly empty: all but the first hit the cache.
 constexpr uint32_t most_vector_rows = 8;
 
 /// Makes a product one of each choice (row * top_k + rank) with its expert's matrix.
@@ -14,7 +14,6 @@ struct Routes {
   uint32_t count = 0;     ///< of those
   uint32_t row_uses = 0;  ///< choices that read each row of the input; 0 where there are no experts
   uint32_t experts = 1;
-  uint32_t top_k = 1;
   uint32_t tile_tokens = 0;  ///< 0 if not tiled
 };
 
