@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,12 @@ class Lavapipe:
 @pytest.fixture(name="lavapipe")
 def lavapipe_fixture(engine, tmp_path):
     return Lavapipe(engine, tmp_path / "machine")
+
+
+@pytest.fixture(name="unprivileged")
+def unprivileged_fixture(installed, build_folder):
+    """For runs `without_root`, which cannot read the build folder."""
+    lavapipe = Lavapipe(installed, installed.prefix / "machine")
+    shutil.copy(build_folder / "lib/engine/plugins/vulkan.so", installed.plugins)
+    lavapipe.env.update(VK_INSTANCE_LAYERS=None, LD_PRELOAD=None, MESA_SHADER_CACHE_DISABLE="true")
+    return lavapipe

@@ -1,7 +1,7 @@
 """The Vulkan plugin's results on lavapipe, clean under the validation layers. scripts/check-vulkan runs these.
 
 Lavapipe spends seconds on compiling one shader of the higher tiers. So the whole of conformance runs on the base tier,
-the other tiers get the cases that reach what differs there, and the other subgroup sizes a case of each op and product.
+at each subgroup size, and the other tiers get the cases that reach what differs there.
 """
 
 import pytest
@@ -26,13 +26,10 @@ COOPERATIVE_CASES = [
     "attention/q8-cache-spoilt",
     "attention/window-long",
 ]
-SUBGROUP_CASES = ["model/llama", "attention/deep/sinks", "attention/q8-cache-shared", "norm/", "sampling/"]
-SUBGROUP_CASES += ["gated_delta/6:2", "moe_route/4-of-60", "causal_conv/4-taps", "embed/q4_k", "unary/silu"]
-SUBGROUP_CASES += ["glu/silu", "binary/row", "rope/halves", "matmul/tokens", "select_rows/", "slice/", "concat/"]
-SUBGROUP_CASES += ["reshape/", "reduce/", "softmax/", "random/", "pool/"]
-# Each runs as vectors and as tiles: in floats, in integers, with each way to finish, and routed to experts.
-SUBGROUP_CASES += ["linear/bf16/35x173", "linear/q4_0/33x576", "projection/gate/q5_k", "projection/add/f16"]
-SUBGROUP_CASES += ["moe_ffn/tiny", "moe_ffn/routed/residual"]
+# Each runs as vectors and as tiles: with each way to finish, and routed to experts.
+SUBGROUP_CASES = ["linear/q4_0/33x576", "projection/gate/q5_k", "moe_ffn/routed/residual"]
+# In 32 KiB, the rows of these fit as 16-bit integers for some of the tokens, only as bytes, and not at all.
+WIDE_CASES = ["projection/gate/q4_k/256x4096", "projection/add/q4_k/128x14336", "linear/q4_k/24x28672"]
 
 
 @pytest.fixture(params=[4, 8, 16], ids="{}-lanes".format)
@@ -58,7 +55,6 @@ def capabilities_of(engine):
     return engine.report()["devices"][0]["capabilities"]
 
 
-@pytest.mark.parametrize("lanes", [8])
 def test_all_of_conformance_passes_without_16_bit_features(engine):
     engine.disguise()
     report = engine.conform("", "--option", "tier=base", timeout=3600)
@@ -86,18 +82,37 @@ def test_cooperative_matrix_conforms(engine, cases):
 
 @pytest.mark.parametrize("cases", SUBGROUP_CASES)
 @pytest.mark.parametrize("lanes", [4, 16])
-def test_other_subgroup_sizes_conform(engine, cases):
+def test_the_highest_tier_conforms_at_other_subgroup_sizes(engine, cases):
     assert engine.conform(cases)["declined"] == 0
 
 
-@pytest.mark.parametrize("lanes", [4, 16])
-def test_quantised_weights_meet_floats_at_other_subgroup_sizes(engine):
-    engine.conform("linear/q4_0/33x576", "--option", "tier=base")
+@pytest.mark.parametrize("cases", [*WIDE_CASES, "attention/heads/2:2x256"])
+@pytest.mark.parametrize("lanes", [8])
+def test_what_outgrows_shared_memory_takes_another_way(engine, cases):
+    """The validation layers refuse a pipeline that takes more than the device has."""
+    assert capabilities_of(engine)["shared_bytes"] == "32768"
+    engine.conform(cases)
+
+
+@pytest.fixture
+def score(engine, source_folder):
+    """Of a small model of some architecture, over one short chunk."""
+
+    def measure(name, *flags):
+        model = source_folder / "tests/fixtures/models" / f"{name}.gguf"
+        text = ("-f", source_folder / "models/held_out.txt", "--context", 28, "--chunks", 1)
+        return engine.json("perplexity", model, *text, "--backend", "vulkan", "--strict", *flags)
+
+    return measure
+
+
+@pytest.mark.parametrize("lanes", [8])
+def test_a_driver_that_truncates_to_f16_gives_the_same_bits(engine, score):
+    rounded = score("qwen2")["logits_hash"]
+    engine.disguise("truncates")
+    assert score("qwen2")["logits_hash"] == rounded
 
 
 @pytest.mark.parametrize("name", ["gemma4_moe", "gpt_oss_mxfp4", "qwen35_moe"])
-def test_an_architecture_agrees_with_the_references(engine, source_folder, name):
-    model = source_folder / "tests/fixtures/models" / f"{name}.gguf"
-    text = ("-f", source_folder / "models/held_out.txt", "--context", 28, "--chunks", 1)
-    flags = ("--step", 24, "--against-reference", "--backend", "vulkan", "--strict", "--option", "tier=base")
-    assert engine.json("perplexity", model, *text, *flags)["mean_kl"] <= 0.005
+def test_an_architecture_agrees_with_the_references(score, name):
+    assert score(name, "--step", 24, "--against-reference", "--option", "tier=base")["mean_kl"] <= 0.005

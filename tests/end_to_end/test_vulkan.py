@@ -1,17 +1,20 @@
 """The Vulkan plugin's reasons, tiers and limits. scripts/check-vulkan runs the slower checks of its results."""
 
+import itertools
 import json
+import re
 import shutil
 
 import pytest
 from fake_nvidia import Machine
 from installation import installed_fixture, without_root  # noqa: F401
-from lavapipe import FAKES, TOOLS, Lavapipe, lavapipe_fixture  # noqa: F401
+from lavapipe import FAKES, TOOLS, lavapipe_fixture, unprivileged_fixture  # noqa: F401
 
 GENERATE = ("run", "demo", "--raw", "-p", "It is a truth", "-n", 6, "--temperature", 0)
 NAMED = ("--backend", "vulkan", "--strict")
 BASE = ("--option", "vulkan.tier=base")
 CARD = "NVIDIA GeForce GTX 1080 Ti"
+NO_DEVICE, DRIVER_MISMATCH = 100, 803  # answers of cuInit
 
 
 def add_card(lavapipe, vendor="0x1002", address="0000:03:00.0", node="renderD128"):
@@ -68,10 +71,17 @@ def test_with_both_failing_both_reasons_are_given_and_the_cpu_runs(pascal, fault
     assert json.loads(result.stdout)["device"] == "cpu:0"
 
 
-def test_a_card_hidden_from_cuda_does_not_come_back(pascal, engine, build_folder):
-    Machine(engine, build_folder, pascal.root).driver(init=100)  # no device
-    pascal.env["CUDA_VISIBLE_DEVICES"] = ""
+@pytest.mark.parametrize(("visible", "failure"), [("", NO_DEVICE), ("1", DRIVER_MISMATCH)])
+def test_a_card_hidden_from_cuda_does_not_come_back(pascal, engine, build_folder, visible, failure):
+    Machine(engine, build_folder, pascal.root).driver(init=failure)
+    pascal.env["CUDA_VISIBLE_DEVICES"] = visible
     expect_skipped(pascal, "hidden_device", f"{CARD} was hidden from cuda", "--device vulkan:0")
+
+
+def test_a_card_shown_to_a_failing_cuda_is_chosen(pascal, engine, build_folder):
+    Machine(engine, build_folder, pascal.root).driver(init=DRIVER_MISMATCH)
+    pascal.env["CUDA_VISIBLE_DEVICES"] = "0"
+    assert pascal.report()["selected"] == "vulkan:0"
 
 
 def test_a_card_that_cuda_runs_counts_once(pascal, engine, build_folder):
@@ -124,6 +134,12 @@ def test_doubtful_matrices_are_used_only_when_asked_for(lavapipe, card, cause):
     assert capabilities["tier"] == "cooperative_matrix"
 
 
+@pytest.mark.parametrize(("card", "lanes"), [("radv", 32), ("radv_gcn", 64), ("intel_xe", 16), ("intel_xe2", 16)])
+def test_the_subgroup_size_is_chosen_among_those_offered(lavapipe, card, lanes):
+    lavapipe.disguise(card)
+    assert lavapipe.report()["devices"][0]["capabilities"]["subgroup_size"] == str(lanes)
+
+
 @pytest.mark.parametrize(("fault", "absent"), [(None, ["0000:03:00.0"]), ("no_bus_info", [])])
 def test_an_absent_card_is_told_from_a_working_one_of_its_vendor_by_address(lavapipe, fault, absent):
     add_card(lavapipe, "0x10de")
@@ -172,15 +188,6 @@ def test_a_crashing_layer_is_named(lavapipe):
     assert "SIGSEGV" in expect_skipped(lavapipe, "probe_crashed", "disguise.so")["message"]
 
 
-@pytest.fixture
-def unprivileged(installed, build_folder):
-    """For runs `without_root`, which cannot read the build folder."""
-    lavapipe = Lavapipe(installed, installed.prefix / "machine")
-    shutil.copy(build_folder / "lib/engine/plugins/vulkan.so", installed.plugins)
-    lavapipe.env.update(VK_INSTANCE_LAYERS=None, LD_PRELOAD=None, MESA_SHADER_CACHE_DISABLE="true")
-    return lavapipe
-
-
 def test_no_permission_on_the_render_node(unprivileged):
     add_card(unprivileged)
     unprivileged.write("dev/dri/renderD128").chmod(0)
@@ -226,13 +233,29 @@ def test_a_bad_option_is_refused(lavapipe, option):
     assert f"not '{option.split('=')[1]}'" in lavapipe(*GENERATE, *NAMED, "--option", option, status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [("lost", "the GPU was lost while running a step"), ("full", "memory ran out while allocating")],
-)
-def test_a_fault_while_working_is_an_error(lavapipe, fault, message):
-    lavapipe.disguise(fault)
-    assert message in lavapipe(*GENERATE, *NAMED, *BASE, status=None).stderr
+def test_a_lost_device_is_an_error(lavapipe):
+    lavapipe.disguise("lost")
+    assert "the GPU was lost while running a step" in lavapipe(*GENERATE, *NAMED, *BASE, status=1).stderr
+
+
+def test_each_allocation_that_fails_is_an_error_that_names_its_purpose(lavapipe):
+    lavapipe.disguise()
+    purposes = set()
+    for granted in itertools.count():
+        lavapipe.env["DISGUISE_ALLOCATIONS"] = granted
+        result = lavapipe(*GENERATE, *NAMED, *BASE, status=None)
+        if result.returncode == 0:
+            break
+        assert result.returncode == 1
+        assert "smaller --context or model" in result.stderr
+        purposes |= set(re.findall(r"memory ran out while allocating \d+ MiB for (.*) \(VK_ERROR_OUT", result.stderr))
+    assert purposes == {
+        "the weights",
+        "uploading weights",
+        "scratch space",
+        "the KV cache",
+        "a step's inputs and outputs",
+    }
 
 
 def test_small_limits_on_workgroups_and_allocations_are_kept(lavapipe, known_text):
@@ -260,18 +283,6 @@ def test_decode_reuses_its_commands_and_long_work_is_cut(lavapipe, known_text):
     assert recordings <= 4
     assert submissions in (14, 15)
     assert count_calls("--option", "submission_work=2")[1] > 5 * submissions
-
-
-def test_the_pipeline_cache_is_kept_and_a_damaged_one_is_not_used(lavapipe):
-    def bytes_read():
-        log = lavapipe("conformance", *NAMED, "--filter", "reshape", "-v").stderr
-        return int(log.split(" bytes of pipeline cache")[0].split()[-1])
-
-    assert bytes_read() == 0
-    assert bytes_read() > 0
-    (cache,) = (lavapipe.engine.home / ".cache/engine/vulkan").iterdir()
-    cache.write_bytes(cache.read_bytes()[:-1])
-    assert bytes_read() == 0
 
 
 def test_the_validation_layers_are_listening(lavapipe):

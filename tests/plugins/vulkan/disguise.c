@@ -1,11 +1,14 @@
 /* A layer that presents lavapipe as the GTX 1080 Ti of the fake CUDA driver: discrete, with integer dot products, and
- * without shaderFloat16, 16-bit storage or cooperative matrices. DISGUISE_FAULT names one further flaw. It serves one
- * instance and one device at a time. Named as a driver, it crashes. */
+ * without shaderFloat16, 16-bit storage or cooperative matrices. DISGUISE_FAULT names one further flaw, and after
+ * DISGUISE_ALLOCATIONS allocations the memory is full. It serves one instance and one device at a time. Named as a
+ * driver, it crashes. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <vulkan/vk_layer.h>
+
+#include "truncation.h"
 
 #define SMALL_ALLOCATION (1 << 20)
 
@@ -28,9 +31,10 @@ static int has_fault(const char* name) {
 }
 
 /* These make it a card of another vendor, which keeps all of lavapipe's features. */
-static int is_amd(void) { return has_fault("amdvlk") || has_fault("amd_proprietary") || has_fault("radv"); }
+static int is_radv(void) { return has_fault("radv") || has_fault("radv_gcn"); }
+static int is_amd(void) { return has_fault("amdvlk") || has_fault("amd_proprietary") || is_radv(); }
 static int is_intel(void) { return has_fault("intel_xe") || has_fault("intel_xe2"); }
-static int is_pascal(void) { return !is_amd() && !is_intel(); }
+static int is_pascal(void) { return !is_amd() && !is_intel() && !has_fault("truncates"); }
 
 static void record(const char* call) {
   const char* path = getenv("DISGUISE_LOG");
@@ -57,14 +61,18 @@ static void get_properties_2(VkPhysicalDevice card, VkPhysicalDeviceProperties2*
     IF_LINK(PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, VkPhysicalDeviceVulkan11Properties) {
       if (has_fault("small_limits")) found->maxMemoryAllocationSize = SMALL_ALLOCATION;
       if (has_fault("tiny_buffers")) found->maxMemoryAllocationSize = SMALL_ALLOCATION / 16;
+      if (is_amd() || is_intel()) found->subgroupSize = is_amd() ? 64 : 32;
     }
     IF_LINK(PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES, VkPhysicalDeviceSubgroupSizeControlProperties) {
       if (is_intel()) found->minSubgroupSize = has_fault("intel_xe2") ? 16 : 8;
+      if (is_amd()) found->minSubgroupSize = has_fault("radv_gcn") ? 64 : 32;
+      if (is_amd() || is_intel()) found->maxSubgroupSize = is_amd() ? 64 : 32;
     }
     IF_LINK(PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, VkPhysicalDeviceVulkan12Properties) {
       if (has_fault("amdvlk")) found->driverID = VK_DRIVER_ID_AMD_OPEN_SOURCE;
       if (has_fault("amd_proprietary")) found->driverID = VK_DRIVER_ID_AMD_PROPRIETARY;
-      if (has_fault("radv")) found->driverID = VK_DRIVER_ID_MESA_RADV;
+      if (is_radv()) found->driverID = VK_DRIVER_ID_MESA_RADV;
+      if (is_intel()) found->driverID = VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA;
       if (first_card == NULL) first_card = card;
       if (has_fault("two_drivers") && card != first_card) found->driverID = VK_DRIVER_ID_NVIDIA_PROPRIETARY;
     }
@@ -146,10 +154,25 @@ static VkResult create_device(VkPhysicalDevice card, const VkDeviceCreateInfo* i
 
 static VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAllocationCallbacks* allocator,
                          VkDeviceMemory* made) {
-  if (has_fault("full") || (has_fault("small_limits") && info->allocationSize > SMALL_ALLOCATION)) {
+  static long allocations;
+  const char* granted = getenv("DISGUISE_ALLOCATIONS");
+  const int full = granted != NULL && allocations++ >= strtol(granted, NULL, 10);
+  if (full || (has_fault("small_limits") && info->allocationSize > SMALL_ALLOCATION)) {
     return VK_ERROR_OUT_OF_DEVICE_MEMORY;
   }
   return NEXT(device, vkAllocateMemory)(device, info, allocator, made);
+}
+
+static VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
+                              const VkAllocationCallbacks* allocator, VkShaderModule* made) {
+  uint32_t* code = malloc(MOST_GROWTH * info->codeSize);
+  if (code == NULL) return VK_ERROR_OUT_OF_HOST_MEMORY;
+  VkShaderModuleCreateInfo changed = *info;
+  changed.pCode = code;
+  changed.codeSize = sizeof *code * truncate_halves(info->pCode, info->codeSize / sizeof *code, code);
+  const VkResult result = NEXT(device, vkCreateShaderModule)(device, &changed, allocator, made);
+  free(code);
+  return result;
 }
 
 static PFN_vkQueueSubmit next_submit;
@@ -185,6 +208,7 @@ PFN_vkVoidFunction vkGetDeviceProcAddr(VkDevice device, const char* name) {
   next_begin = NEXT(device, vkBeginCommandBuffer);
   next_dispatch = NEXT(device, vkCmdDispatch);
   OFFER(vkAllocateMemory, allocate);
+  if (has_fault("truncates")) OFFER(vkCreateShaderModule, create_shader);
   OFFER(vkQueueSubmit, submit);
   OFFER(vkBeginCommandBuffer, begin);
   OFFER(vkCmdDispatch, dispatch);
