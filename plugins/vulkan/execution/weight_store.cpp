@@ -1,11 +1,10 @@
 #include "plugins/vulkan/execution/weight_store.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
-#include <future>
-#include <thread>
+#include <mutex>
 
+#include "platform/parallel.hpp"
 #include "plugins/vulkan/driver/commands.hpp"
 
 namespace engine::vulkan {
@@ -103,29 +102,17 @@ void WeightStore::upload(const Device& device, const kit::Host& host, kit::Weigh
   uint64_t total = 0;
   for (const Slice& slice : work) total += slice.bytes;
 
-  std::atomic<size_t> next = 0;
   std::mutex progress;
   uint64_t done = 0;
-  const auto upload_some = [&] {
-    try {
-      Uploader uploader(device, std::ranges::max(work, {}, &Slice::bytes).bytes);
-      for (size_t i = next++; i < work.size(); i = next++) {
-        uploader.upload(work[i], weights);
-        const std::lock_guard lock(progress);
-        host.progress("loading weights", done += work[i].bytes, total);
-      }
-    } catch (...) {
-      next = work.size();
-      throw;
-    }
-  };
-  const uint64_t allowed = host.threads() > 0 ? host.threads() : std::thread::hardware_concurrency();
-  std::vector<std::future<void>> others;
-  for (uint64_t i = 1; i < std::min({allowed, most_threads, total / (4 * slice_bytes)}); ++i) {
-    others.push_back(std::async(std::launch::async | std::launch::deferred, upload_some));
-  }
-  upload_some();
-  for (std::future<void>& other : others) other.get();
+  const uint64_t most_bytes = std::ranges::max(work, {}, &Slice::bytes).bytes;
+  const uint64_t allowed = host.threads() > 0 ? host.threads() : most_threads;
+  platform::for_each_in_parallel(work.size(), std::min({allowed, most_threads, total / (4 * slice_bytes) + 1}), [&] {
+    return [&, uploader = Uploader(device, most_bytes)](size_t i) mutable {
+      uploader.upload(work[i], weights);
+      const std::lock_guard lock(progress);
+      host.progress("loading weights", done += work[i].bytes, total);
+    };
+  });
 }
 
 }  // namespace engine::vulkan
