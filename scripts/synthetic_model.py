@@ -288,11 +288,19 @@ def random_supply(name: str, generator: np.random.Generator) -> npt.NDArray[np.u
     return blocks
 
 
+def centre(blocks: npt.NDArray[np.uint8]) -> None:
+    """Gives each group of these q4_k blocks its scale as its minimum, and so a mean of zero, as in a trained model."""
+    blocks[:, :4] = (np.array([1, 7.5]) * DEVIATION / 168).astype("<f2").view(np.uint8)
+    scales, minima, shared = blocks[:, 4:8], blocks[:, 8:12], blocks[:, 12:16]
+    minima[:] = scales
+    shared[:] = shared << 4 | shared & 15
+
+
 def pad(file: BinaryIO) -> None:
     file.write(bytes(-file.tell() % 32))
 
 
-def write(file: BinaryIO, name: str, model: Model) -> None:
+def write(file: BinaryIO, name: str, model: Model, *, centred: bool) -> None:
     sizes = {"block_count": model.layers, "embedding_length": model.width, "context_length": 131072}
     settings = sizes | {"attention.layer_norm_rms_epsilon": 1e-6} | model.settings
     metadata: dict[str, Any] = {"general.architecture": model.architecture, "general.name": f"synthetic {name}"}
@@ -312,6 +320,8 @@ def write(file: BinaryIO, name: str, model: Model) -> None:
     # Drawing every byte would take minutes, so tensors are pieced together from a supply of blocks.
     generator = np.random.default_rng(0)
     supplies = {name: random_supply(name, generator) for name in ENCODINGS}
+    if centred:
+        centre(supplies["q4_k"])
     for tensor in model.tensors.values():
         pad(file)
         end = file.tell() + tensor.size()
@@ -328,6 +338,7 @@ def main() -> None:
     parser.add_argument("model", choices=MODELS)
     parser.add_argument("output", type=Path)
     parser.add_argument("--type", choices=["q4_k_m", "q8_0", "bf16"], default="q4_k_m")
+    parser.add_argument("--centred", action="store_true", help="q4_k groups have a mean of zero, and not a random one")
     parser.add_argument("--layers", type=int, help="fewer than the real model has, for a smaller file")
     parser.add_argument("--vocabulary", type=int, help="likewise: the most tokens")
     options = parser.parse_args()
@@ -342,7 +353,7 @@ def main() -> None:
                 tensor.shape = (options.vocabulary, *tensor.shape[1:])
         model.vocabulary = options.vocabulary
     with options.output.open("wb") as file:
-        write(file, options.model, model)
+        write(file, options.model, model, centred=options.centred)
     print(f"{options.output}: {options.output.stat().st_size / 1e9:.2f} GB")
 
 
