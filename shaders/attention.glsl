@@ -92,10 +92,11 @@ uint scale_index(uint element) { return PAGE_ELEMENTS / 4 + element / SCALE_RUN;
 // Consecutive lanes store consecutive pairs, a whole SCALE_RUN or none of it.
 void store_pair(Address page, uint element, vec2 pair) {
   if (CACHE_BITS == 8) {
-    float largest = max(max(abs(pair.x), abs(pair.y)), 1e-30);
-    UNROLL for (uint offset = 1; offset < SCALE_RUN / 2; offset *= 2) {
-      largest = max(largest, subgroupShuffleXor(largest, offset));
-    }
+    // Magnitudes compare as their bits do, and that way a NaN reaches the scale.
+    const uvec2 magnitudes = floatBitsToUint(pair) & 0x7FFFFFFFu;
+    uint top = max(max(magnitudes.x, magnitudes.y), floatBitsToUint(1e-30));
+    UNROLL for (uint offset = 1; offset < SCALE_RUN / 2; offset *= 2) top = max(top, subgroupShuffleXor(top, offset));
+    const float largest = uintBitsToFloat(top);
     const uint word = packSnorm4x8(vec4(pair, subgroupShuffleXor(pair, 1)) / largest);
     if (element % 4 == 0) WritableWords(page).at[element / 4] = word;
     if (element % SCALE_RUN == 0) WritableFloats(page).at[scale_index(element)] = largest;

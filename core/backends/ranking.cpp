@@ -51,6 +51,11 @@ std::optional<kit::Problem> needs_naming(const Plugins& plugins, const PluginRep
   return std::nullopt;
 }
 
+bool only_emulates(const PluginReport& plugin) {
+  return std::ranges::all_of(plugin.findings.devices,
+                             [](const kit::Device& device) { return device.kind == kit::DeviceKind::software; });
+}
+
 // What is broken says more than what is merely absent or emulated.
 kit::Problem problem_of_devices(const std::vector<kit::Device>& devices) {
   if (devices.empty()) return {ENGINE_REASON_NO_DEVICE, "it found no device"};
@@ -96,10 +101,12 @@ std::vector<Candidate> rank_devices(Plugins& plugins, const std::vector<std::str
   for (size_t position = 0; position < plugins.size(); ++position) {
     PluginReport& plugin = plugins[position];
     if (plugin.problem) continue;
+    // To name a backend is to name its software device only where it has no other, working or not.
+    const bool was_named = !named.empty() && (named.front().device || only_emulates(plugin));
     bool usable = false;
     for (uint32_t index = 0; index < plugin.findings.devices.size(); ++index) {
       kit::Device& device = plugin.findings.devices[index];
-      if (!device.problem && named.empty()) device.problem = needs_naming(plugins, plugin, index);
+      if (!device.problem && !was_named) device.problem = needs_naming(plugins, plugin, index);
       if (device.problem) continue;
       usable = true;
       ranking.push_back({position, index});

@@ -78,6 +78,13 @@ def test_a_card_hidden_from_cuda_does_not_come_back(pascal, engine, build_folder
     expect_skipped(pascal, "hidden_device", f"{CARD} was hidden from cuda", "--device vulkan:0")
 
 
+@pytest.mark.parametrize(("visible", "warned"), [("", True), ("1", True), ("0", False), (None, False)])
+def test_a_card_that_may_be_hidden_is_announced_when_vulkan_is_named(pascal, visible, warned):
+    pascal.env["CUDA_VISIBLE_DEVICES"] = visible
+    messages = pascal(*GENERATE, *NAMED, *BASE).stderr
+    assert (f"which Vulkan does not follow; running on {CARD}" in messages) == warned
+
+
 def test_a_card_shown_to_a_failing_cuda_is_chosen(pascal, engine, build_folder):
     Machine(engine, build_folder, pascal.root).driver(init=DRIVER_MISMATCH)
     pascal.env["CUDA_VISIBLE_DEVICES"] = "0"
@@ -153,6 +160,12 @@ def test_an_absent_card_is_told_from_a_working_one_of_its_vendor_by_address(lava
 def test_a_software_device_is_not_chosen(lavapipe):
     vulkan = expect_skipped(lavapipe, "software_device", "llvmpipe", "--device vulkan:0")
     assert "libvulkan.so" in vulkan["libraries"][0]["path"]
+
+
+def test_a_software_device_does_not_stand_in_for_a_broken_card(lavapipe):
+    add_card(lavapipe)
+    assert "no Vulkan driver was found for the AMD GPU" in lavapipe(*GENERATE, *NAMED, status=3).stderr
+    assert lavapipe.report("--device", "vulkan:0")["selected"] == "vulkan:0"
 
 
 def test_no_loader_matters_only_with_a_gpu(lavapipe):

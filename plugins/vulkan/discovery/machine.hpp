@@ -9,6 +9,8 @@
 
 namespace engine::vulkan {
 
+constexpr uint32_t nvidia_id = 0x10de;
+
 struct Vendor {
   uint32_t id;
   std::string_view name;

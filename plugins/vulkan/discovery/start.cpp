@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "platform/environment.hpp"
 #include "plugins/vulkan/discovery/machine.hpp"
 
 namespace engine::vulkan {
@@ -76,6 +77,15 @@ kit::Problem explain_absence(const Instance& instance, const Machine& machine, c
           instance.failure()};
 }
 
+// The engine keeps a hidden card out of its choice only where it has asked CUDA's plugin, and the device was not named.
+void warn_if_perhaps_hidden(const kit::Host& host, const std::vector<Card>& cards, const Card& card) {
+  const auto is_nvidia = [](const Card& each) { return each.properties.vendorID == nvidia_id; };
+  const std::optional<std::string> visible = platform::variable("CUDA_VISIBLE_DEVICES");
+  if (!visible || !is_nvidia(card) || (*visible == "0" && std::ranges::count_if(cards, is_nvidia) == 1)) return;
+  host.warning("CUDA_VISIBLE_DEVICES is '" + *visible + "', which Vulkan does not follow; running on " +
+               card.report.name + ". Use --device to choose another card.");
+}
+
 }  // namespace
 
 void list_devices(const kit::Host& host, const kit::Options& options, kit::Findings& findings) {
@@ -119,6 +129,7 @@ std::unique_ptr<Device> start_device(const kit::Host& host, const Settings& sett
   }
   Card& card = cards[index];
   if (card.report.problem) throw kit::Error(*card.report.problem);
+  warn_if_perhaps_hidden(host, cards, card);
   if (settings.submission_work) card.target.submission_work = *settings.submission_work;
   host.debug("tier: " + std::string(tier_names.at(static_cast<size_t>(card.target.tier))));
   host.announce("vkCreateDevice");

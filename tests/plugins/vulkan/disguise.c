@@ -170,6 +170,7 @@ static VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* i
   VkShaderModuleCreateInfo changed = *info;
   changed.pCode = code;
   changed.codeSize = sizeof *code * truncate_halves(info->pCode, info->codeSize / sizeof *code, code);
+  if (changed.codeSize != info->codeSize) record("truncated");
   const VkResult result = NEXT(device, vkCreateShaderModule)(device, &changed, allocator, made);
   free(code);
   return result;

@@ -12,7 +12,6 @@
 namespace engine::vulkan {
 namespace {
 
-constexpr uint32_t nvidia_id = 0x10de;
 constexpr const char* nvidia_node = "/dev/nvidiactl";
 
 const Vendor* find_vendor(uint32_t id) {

@@ -9,7 +9,7 @@ namespace engine::vulkan {
 
 Machine read_machine(const std::string& /*root*/) {
   static const std::array<Vendor, 3> vendors{
-      {{0x10de, "NVIDIA", {"nv-vk"}, "Install the driver from nvidia.com/drivers."},
+      {{nvidia_id, "NVIDIA", {"nv-vk"}, "Install the driver from nvidia.com/drivers."},
        {0x1002, "AMD", {"amd"}, "Install the driver from amd.com/support."},
        {0x8086, "Intel", {"igvk"}, "Install the graphics driver from intel.com."}}};
   Machine machine;
