@@ -40,6 +40,8 @@ set(ENGINE_DATA_DIR share/engine)
 
 # Libraries from a prefix of the user's own are still found after installing.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake pads a built program's search path with empty entries, each of which means the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

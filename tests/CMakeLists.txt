@@ -3,6 +3,7 @@ if(WIN32)
   return()
 endif()
 
+set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF) # tests are not installed, and link to what is in the build tree
 find_package(GTest REQUIRED)
 include(GoogleTest)
 

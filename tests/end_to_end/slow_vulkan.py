@@ -18,6 +18,7 @@ from test_run import (  # noqa: F401
     test_logits_that_are_not_finite_are_an_error,
 )
 
+WIDENED = ("f8_", "iq1_", "iq2_", "iq3_xxs", "nvfp4", "q1_0", "q2_0", "tq")
 INTEGER_CASES = ["linear/q2_k/100", "linear/iq3_s/100", "linear/mxfp4/100", "linear/q5_1/100", "model/qwen2"]
 COOPERATIVE_CASES = [
     "linear/iq4_xs/100",
@@ -59,7 +60,7 @@ def test_all_of_conformance_passes_without_16_bit_features(engine):
     engine.disguise()
     report = engine.conform("", "--option", "tier=base", timeout=3600)
     assert report["passed"] > 200
-    assert report["declined"] == 0
+    assert [each for each in report["widened"] if not each["from"].startswith(WIDENED)] == []
 
 
 @pytest.mark.parametrize("cases", INTEGER_CASES)

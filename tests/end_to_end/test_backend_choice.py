@@ -28,6 +28,13 @@ def test_the_first_of_a_name_wins_in_the_order_of_the_folders(installed):
     assert paths[0] in found[1]["message"]
 
 
+def test_no_library_is_loaded_from_the_working_directory(engine):
+    for name in ("libc.so.6", "libstdc++.so.6"):
+        (engine.home / name).write_text("no library")
+    plugins = engine.json("doctor", "--backend", "cpu", env={"LD_LIBRARY_PATH": None})["plugins"]
+    assert [plugin["reason"] for plugin in plugins if plugin["name"] == "cpu"] == [None]
+
+
 def test_the_working_directory_is_never_searched(installed):
     installed.add("stray", folder=installed.home)
     assert list(installed.doctor(env={"ENGINE_PLUGIN_PATH": "::"})["plugin"]) == ["cpu"]
