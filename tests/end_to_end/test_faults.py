@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import select
 import shutil
 import struct
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from conftest import BUILD_FOLDER
 from every_command import CPU, DEMO, HELD_OUT, MODELS, USES, use_of
 from installation import installed_fixture  # noqa: F401
-from served import Server, user
+from served import PATIENCE_SECONDS, Server, user
 
 MEBIBYTE = 1 << 20
 SHORT_OF_MEMORY = r"error: [^\0]*(memory|cannot start \d+ threads)"
@@ -83,13 +84,14 @@ def test_a_server_that_has_too_little_memory_to_start_says_so(engine, least_memo
     statuses = set()
     for size in [*range(least_memory, least_memory + 96 * MEBIBYTE, 3 * MEBIBYTE), 2048 * MEBIBYTE]:
         with engine.start(*use_of(engine, "serve"), "-q", preexec_fn=limit_memory(size), **streams) as server:
+            if not select.select([server.stdout], [], [], PATIENCE_SECONDS)[0]:
+                server.kill()
+                pytest.fail(f"with {size} bytes the server neither listens nor ends")
             if server.stdout.readline():
                 server.terminate()
             message = server.stderr.read()
-        assert server.returncode == 0 or (server.returncode == 1 and re.match(SHORT_OF_MEMORY, message)), (
-            size,
-            message,
-        )
+        is_explained = server.returncode == 1 and re.match(SHORT_OF_MEMORY, message)
+        assert is_explained or server.returncode == 0, (size, message)
         statuses.add(server.returncode)
     assert statuses == {0, 1}
 
@@ -101,7 +103,7 @@ def test_a_request_for_which_memory_is_short_fails_alone(engine):
         used = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[0]) * resource.getpagesize()
         resource.prlimit(server.process.pid, resource.RLIMIT_AS, (used + 24 * MEBIBYTE, resource.RLIM_INFINITY))
         body = {"messages": [user("a " * 5 * MEBIBYTE)]}
-        assert "memory" in server.json("/v1/chat/completions", body, status=500)["error"]["message"]
+        assert "too little memory" in server.json("/v1/chat/completions", body, status=503)["error"]["message"]
         server.chat(max_tokens=2)
 
 
