@@ -102,7 +102,11 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
   void read() {
     socket_.async_read_some(asio::buffer(chunk_), [self = shared_from_this()](ErrorCode error, size_t size) {
       if (error || self->phase_ == Phase::closed) return self->close();
-      self->receive({self->chunk_.data(), size});
+      try {
+        self->receive({self->chunk_.data(), size});
+      } catch (const std::bad_alloc&) {
+        self->give_up_for_memory();
+      }
       if (self->phase_ != Phase::closed) self->read();
     });
   }
@@ -184,6 +188,11 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
     std::string().swap(parser_->get().body());
     pending_.reset();
     respond(shared_.handler->refuse(request_, status, message));
+  }
+
+  void give_up_for_memory() {
+    if (phase_ > Phase::body) return close();  // a response may have begun
+    refuse(503, "the server has too little memory for this request");
   }
 
   void send_head(HttpResponse& response, std::string_view framing) {

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <chrono>
 #include <set>
 
@@ -35,7 +34,7 @@ struct Shared {
   HttpSettings settings;
   std::atomic<uint64_t> pending_bytes = 0;  // of bodies that are arriving, waiting for a handler, or in one
   asio::io_context io{1};
-  asio::thread_pool* pool = nullptr;
+  asio::io_context* pool = nullptr;  // the queue of the threads that run the handler
   HttpHandler* handler = nullptr;
   std::set<std::shared_ptr<Connection>> connections = {};
   bool draining = false;

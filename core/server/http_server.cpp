@@ -1,9 +1,12 @@
 // Listening and shutting down. One thread moves all bytes, and a small pool runs the handlers.
 #include "core/server/connection.hpp"
 //
+#include <array>
+#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <csignal>
+#include <thread>
 
 #include "core/base/error.hpp"
 #include "core/base/log.hpp"
@@ -15,13 +18,25 @@ using asio::ip::tcp;
 
 constexpr size_t handler_threads = 4;
 
-asio::thread_pool start_handler_threads() {
-  try {
-    return {handler_threads};
-  } catch (const boost::system::system_error& failure) {
-    fail("cannot start {} threads for the server: {}", handler_threads, failure.code().message());
+// Not asio::thread_pool, whose constructor waits for ever if it can start only some of its threads.
+class HandlerPool {
+ public:
+  HandlerPool() {
+    for (std::jthread& thread : threads_) {
+      thread = std::jthread([this](const std::stop_token& stop) {
+        const std::stop_callback stop_all(stop, [this] { queue_.stop(); });
+        const auto stays_open = asio::make_work_guard(queue_);
+        queue_.run();
+      });
+    }
   }
-}
+
+  asio::io_context& queue() { return queue_; }
+
+ private:
+  asio::io_context queue_;
+  std::array<std::jthread, handler_threads> threads_;
+};
 
 }  // namespace
 
@@ -46,8 +61,8 @@ class HttpServer::Listener {
   tcp::endpoint endpoint() const { return acceptor_.local_endpoint(); }
 
   void run(HttpHandler& handler, const std::function<void()>& ready) {
-    asio::thread_pool pool = start_handler_threads();
-    shared_.pool = &pool;
+    HandlerPool pool;
+    shared_.pool = &pool.queue();
     shared_.handler = &handler;
     asio::signal_set signals(shared_.io, SIGTERM, SIGINT);
     signals.async_wait([&](ErrorCode /*error*/, int /*signal*/) {

@@ -97,11 +97,12 @@ def test_a_server_that_has_too_little_memory_to_start_says_so(engine, least_memo
 
 
 @pytest.mark.usefixtures("least_memory")
-def test_a_request_for_which_memory_is_short_fails_alone(engine):
+@pytest.mark.parametrize("spare", [4 * MEBIBYTE, 24 * MEBIBYTE], ids=["to receive it", "to read it"])
+def test_a_request_for_which_memory_is_short_fails_alone(engine, spare):
     with Server(engine, "demo", *CPU, env={"MALLOC_ARENA_MAX": 1}) as server:
         server.chat(max_tokens=2)
         used = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (used + 24 * MEBIBYTE, resource.RLIM_INFINITY))
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (used + spare, resource.RLIM_INFINITY))
         body = {"messages": [user("a " * 5 * MEBIBYTE)]}
         assert "too little memory" in server.json("/v1/chat/completions", body, status=503)["error"]["message"]
         server.chat(max_tokens=2)
