@@ -166,7 +166,7 @@ Variant choose_variant(const std::vector<Variant>& variants, const Reference& re
 }
 
 std::set<std::string> shard_names(const std::filesystem::path& index) {
-  const Metadata weight_map = read_json(index)["weight_map"];
+  const Metadata weight_map = read_json(index, limit::large_json_bytes)["weight_map"];
   if (weight_map.size() == 0) weight_map.refuse("is missing or empty");
   std::set<std::string> names;
   for (size_t tensor = 0; tensor < weight_map.size(); ++tensor) names.emplace(weight_map.at(tensor).string());

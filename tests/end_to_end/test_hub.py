@@ -119,6 +119,13 @@ def test_a_checkpoint_brings_only_what_runs(engine, hub):
     assert listed(engine) == []
 
 
+def test_an_index_may_be_larger_than_other_json_files(engine, hub):
+    index = json.dumps({"weight_map": {"a": "model-1.safetensors"}}).encode() + b" " * (8 << 20)
+    hub.files = CHECKPOINT | named("model-1.safetensors") | {"model.safetensors.index.json": index}
+    assert (pull(engine) / "model-1.safetensors").is_file()
+    assert listed(engine) == ["hf:acme/model"]
+
+
 def test_a_cached_model_runs_without_asking_the_hub(engine, hub, source_folder):
     hub.files = {Q4: (source_folder / "models/demo.gguf").read_bytes()}
     first = engine("tokenize", "hf:acme/model", "-p", "Once").stdout
