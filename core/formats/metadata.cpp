@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/base/abridged.hpp"
 #include "core/base/error.hpp"
 #include "core/formats/limits.hpp"
 #include "core/formats/metadata_tree.hpp"
@@ -26,13 +27,6 @@ bool find_path(const MetadataNode& from, const MetadataNode* target, std::string
     return true;
   }
   return false;
-}
-
-/// A message quotes keys and values, which a file can make as long as it likes.
-std::string abridged(std::string_view text) {
-  constexpr size_t kept = 1000;
-  if (text.size() <= 3 * kept) return std::string(text);
-  return format("{}[{} more bytes]{}", text.substr(0, kept), text.size() - 2 * kept, text.substr(text.size() - kept));
 }
 
 }  // namespace

@@ -51,6 +51,7 @@ Value own_item(const Value& object, const Value& key) {
     if (index >= 0 && index < size) {
       return object.has_items() ? object.list().items()[index] : characters_between(object.text(), index, index + 1);
     }
+    Sandbox::spend_steps(6);
     return Value::undefined(Value(format("[{}]", key.as_integer())));
   }
   return Value::undefined(key);

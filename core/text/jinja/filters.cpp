@@ -160,6 +160,7 @@ Value round(const Value& subject, const Arguments& arguments) {
   const auto [precision, method] = arguments.bind("precision", "method");
   const std::string_view way = method.is_given() ? method.view() : "common";
   const int64_t digits = precision.integer_or(0);
+  Sandbox::spend_steps(4);
   const double scale = std::pow(10.0, static_cast<double>(digits));
   if (way == "ceil") return Value::real(std::ceil(subject.as_real() * scale) / scale);
   if (way == "floor") return Value::real(std::floor(subject.as_real() * scale) / scale);

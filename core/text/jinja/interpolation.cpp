@@ -31,7 +31,7 @@ Text convert(std::string_view field, const Value& value) {
 }
 
 const Value& field_value(std::string_view field, const Arguments& arguments, size_t& next) {
-  Sandbox::spend_steps(arguments.keywords.size());
+  Sandbox::spend_steps(arguments.keywords.size() * (1 + field.size() / 128));
   for (const auto& [name, value] : arguments.keywords) {
     if (name.view() == field) return value;
   }

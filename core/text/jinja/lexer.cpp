@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/base/abridged.hpp"
 #include "core/base/error.hpp"
 #include "core/text/jinja/characters.hpp"
 
@@ -230,6 +231,6 @@ class Lexer {
 
 std::vector<Token> lex(std::string_view source) { return Lexer(normalize(source)).run(); }
 
-void error_at(int line, std::string_view message) { bad_input("chat template, line {}: {}", line, message); }
+void error_at(int line, std::string_view message) { bad_input("chat template, line {}: {}", line, abridged(message)); }
 
 }  // namespace engine::jinja

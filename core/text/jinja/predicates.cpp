@@ -61,6 +61,7 @@ Value has_case(const Value& subject, const Arguments& arguments) {
 template <Builtin (*Find)(std::string_view)>
 Value names_builtin(const Value& subject, const Arguments& arguments) {
   arguments.bind();
+  Sandbox::spend_steps(5);
   return Value::boolean(subject.is(Kind::string) && Find(subject.view()) != nullptr);
 }
 

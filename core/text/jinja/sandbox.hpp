@@ -60,7 +60,6 @@ class Sandbox {
   class Loan {
    public:
     Loan() = default;
-    Loan(const Loan& other) { grow(other.bytes_); }
     Loan(Loan&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
     Loan& operator=(Loan other) noexcept {
       std::swap(bytes_, other.bytes_);

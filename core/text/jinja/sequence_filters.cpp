@@ -19,6 +19,7 @@ Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (!path.is_given()) return item;
   Sandbox::spend_steps(8);
   for (const Value& part : path.is(Kind::string) ? split(path.text(), Value("."), -1) : Values{path}) {
+    if (part.is(Kind::string)) Sandbox::spend_bytes(8 * part.view().size());
     const bool is_index = part.is(Kind::string) && part.is_true() &&
                           part.view().find_first_not_of("0123456789") == std::string_view::npos;
     item = get_item(item, is_index ? apply_filter("int", part, {}) : part);
@@ -78,6 +79,7 @@ Value unique(const Value& subject, const Arguments& arguments) {
   Dict seen;
   Values kept;
   for (const Value& item : iterate(subject)) {
+    Sandbox::spend_steps(3);
     seen.set(key_of(item, path, case_sensitive), Value());
     if (seen.entries().size() > kept.size()) kept.push_back(item);
   }

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t nowhere = std::string_view::npos;
 
 bool matches_at(std::string_view text, size_t offset, std::string_view part) {
-  Sandbox::spend_bytes(16 + part.size());
+  Sandbox::spend_bytes(32 + part.size());
   return text.substr(offset).starts_with(part);
 }
 

@@ -17,6 +17,10 @@ class Text {
  public:
   Text() = default;
   explicit Text(std::string_view bytes, Origin origin = Origin::markup) { append(bytes, origin); }
+  Text(const Text& other) { append(other); }
+  Text(Text&&) = default;
+  Text& operator=(const Text& other) { return *this = Text(other); }
+  Text& operator=(Text&&) = default;
 
   std::string_view view() const { return bytes_; }
   size_t size() const { return bytes_.size(); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/base/format.hpp"
@@ -41,11 +42,12 @@ class TokenStream {
   }
 
   /// Whether the name occurs between an earlier position and here.
-  bool passed_name(std::string_view name, size_t since) const {
-    for (size_t index = since; index < std::min(position_, tokens_.size()); ++index) {
-      if (tokens_[index].kind == TokenKind::name && tokens_[index].text == name) return true;
+  bool passed_name(std::string_view name, size_t since) {
+    auto& [index, after_latest] = searches_[std::string(name)];
+    for (; index < std::min(position_, tokens_.size()); ++index) {
+      if (tokens_[index].kind == TokenKind::name && tokens_[index].text == name) after_latest = index + 1;
     }
-    return false;
+    return after_latest > since;
   }
 
   [[noreturn]] void unexpected(std::string_view expected) const {
@@ -70,7 +72,14 @@ class TokenStream {
   };
 
  private:
+  /// How far the search for a name has come, so that nested macros do not repeat it.
+  struct Search {
+    size_t index = 0;
+    size_t after_latest = 0;
+  };
+
   std::vector<Token> tokens_;
+  std::map<std::string, Search> searches_;
   size_t position_ = 0;
   int depth_ = 0;
 };

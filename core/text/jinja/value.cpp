@@ -244,6 +244,7 @@ void Arguments::bind_into(std::span<const std::string_view> names, std::span<Val
   }
   std::copy(positional.begin(), positional.end(), values.begin());
   for (const auto& [name, value] : keywords) {
+    Sandbox::spend_steps(1);  // `map` and `select` bind the same arguments for each item
     const auto index = static_cast<size_t>(std::find(names.begin(), names.end(), name.view()) - names.begin());
     if (index == names.size() || index < positional.size()) bad_input("unexpected argument '{}'", name.view());
     values[index] = value;

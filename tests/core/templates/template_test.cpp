@@ -192,6 +192,30 @@ TEST(Limits, StopRunawayRendering) {
   for (const auto& [source, expected] : cases) expect_error(rendered_within(limits, source), expected);
 }
 
+TEST(Limits, CountTheWorkOnLargeArguments) {
+  const auto run = [](const std::string& size, const std::string& expression) {
+    return rendered_within({.steps = 200'000}, "{% set s = 'a' * " + size + " %}{% set d = {s: 1} %}" +
+                                                   "{% for i in range(99) %}{% set _ = " + expression +
+                                                   " %}{% endfor %}");
+  };
+  for (const char* copying : {"'' | indent(s)", "1 | tojson(indent=s)", "1 | tojson(separators=(s, s))"}) {
+    EXPECT_EQ(run("9", copying), "");
+    expect_error(run("999 * 999", copying), "steps");
+  }
+  const auto binding = [](int count) { return "range(99) | map('d', " + repeated("boolean=1, ", count) + ")"; };
+  EXPECT_EQ(run("1", binding(1)), "");
+  expect_error(run("1", binding(99)), "steps");
+  const auto comparing = [](int count) { return "('{' ~ s ~ '}').format(" + repeated("**d, ", count) + ")"; };
+  EXPECT_EQ(run("4000", comparing(1)), "");
+  expect_error(run("4000", comparing(99)), "steps");
+}
+
+TEST(Errors, ALongMessageIsAbridged) {
+  const std::string message = rendered("{{ raise_exception('a' * 99999) }}");
+  expect_error(message, "[97999 more bytes]");
+  EXPECT_LT(message.size(), 3000);
+}
+
 TEST(Limits, RefundTheMemoryOfDeadStrings) {
   const std::string source = "{% set a = 'a' * 9000 %}{% for i in range(999) %}{% set b = a ~ a %}{% endfor %}fits";
   EXPECT_EQ(rendered_within({.memory_bytes = 256 << 10}, source), "fits");
