@@ -116,8 +116,9 @@ class Section {
     for (size_t index = 0; object.kind() == Kind::object && index < object.size(); ++index) {
       const std::string name = prefix + std::string(object.key_at(index));
       const Metadata member = object.at(index);
-      const bool has_members = member.kind() == Kind::object && member.size() > 0;
-      has_members ? add_members(member, name + ".") : add(name, summary(member));
+      // A long name is not repeated for each member, or a small file could ask for any amount of memory.
+      const bool unfolds = member.kind() == Kind::object && member.size() > 0 && name.size() <= widest_column;
+      unfolds ? add_members(member, name + ".") : add(name, summary(member));
     }
   }
 

@@ -72,6 +72,7 @@ Metadata parse_bracketed(const std::string& padded, const std::string& name) {
   }
   try {
     std::vector<MetadataNode> pending;
+    pending.reserve(std::min(size / 2, limit::values));  // growing would touch twice the memory
     size_t roots = 0;
     for (ondemand::value root : document.get_array()) {
       tree->set_root(convert(root, *tree, pending, 0));

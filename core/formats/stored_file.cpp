@@ -6,6 +6,21 @@
 #include "core/base/text_decoding.hpp"
 
 namespace engine {
+namespace {
+
+[[noreturn]] void refuse_size(const std::filesystem::path& path, size_t max_bytes) {
+  bad_input("{} is larger than the limit of {}", path.string(), format_bytes(max_bytes));
+}
+
+/// A file that is too large even as UTF-16 may also be too large to map.
+const std::filesystem::path& if_small_enough(const std::filesystem::path& path, size_t max_bytes) {
+  std::error_code unreadable;  // mapping it reports the cause
+  const uintmax_t size = std::filesystem::file_size(path, unreadable);
+  if (!unreadable && size / 2 > max_bytes + 1) refuse_size(path, max_bytes);
+  return path;
+}
+
+}  // namespace
 
 bool stays_in_folder(std::string_view name) {
   if (name.empty() || name.front() == '/' || name.find_first_of(std::string_view("\\:\0", 3)) != name.npos) {
@@ -29,13 +44,11 @@ void refuse_failed_download(std::string_view contents, std::string_view name) {
   }
 }
 
-TextFile::TextFile(const std::filesystem::path& path, size_t max_bytes) : mapping_(path) {
+TextFile::TextFile(const std::filesystem::path& path, size_t max_bytes) : mapping_(if_small_enough(path, max_bytes)) {
   const std::string name = path.string();
   const std::string_view stored = mapping_.text();
   refuse_failed_download(stored, name);
-  if (decodes_to_more_than(stored, max_bytes)) {
-    bad_input("{} is larger than the limit of {}", name, format_bytes(max_bytes));
-  }
+  if (decodes_to_more_than(stored, max_bytes)) refuse_size(path, max_bytes);
   text_ = decode_text(stored, name, converted_);
 }
 

@@ -119,6 +119,18 @@ def test_a_file_that_is_too_large(refusal, folder, name, mebibytes, times):
     assert name in message and f"larger than the limit of {mebibytes}.0 MiB" in message
 
 
+@pytest.mark.parametrize("name", ["config.json", "chat_template.jinja", "tokenizer.json"])
+def test_a_text_file_that_is_too_large_to_map(refusal, folder, name):
+    write_sparse(folder / name, b'{"a":', 1024 * MIB)
+    assert f"{name} is larger than the limit" in refusal("tokenize", folder, "-p", "a")
+
+
+def test_inspect_does_not_repeat_a_long_key_for_each_of_its_members(engine, folder):
+    edit(folder / "config.json", {"k" * 100_000: dict.fromkeys(range(100_000), 0), "short": {"key": 1}})
+    listing = engine("inspect", folder, preexec_fn=cap_memory).stdout
+    assert listing.count("k" * 100_000) == 1 and '"99999": 0' in listing and "short.key" in listing
+
+
 @pytest.mark.parametrize("item", [b"0,", b'["abcdefghijklmnopq"],'])
 def test_the_largest_json_runs_out_of_values_before_memory(refusal, folder, item):
     (folder / "tokenizer.json").write_bytes(b"[" + item * (64 * MIB // len(item) - 2) + b"0]")
@@ -221,12 +233,15 @@ TOKENIZERS = {
     "limit of 262144 tokens": {"added_tokens": [0] * (2**18 + 1)},
     "limit of 1024 bytes": {"added_tokens": [{"id": 9, "content": "x" * 1025}]},
     "once normalized": normalizers(replacing("a" * 16), 1) | {"added_tokens": [{"id": 9, "content": "a" * 65}]},
+    "together longer than the limit of 8.0 MiB": normalizers(replacing("a" * 16), 1)
+    | {"added_tokens": [{"id": number, "content": "a" * 64} for number in range(8193)]},
     "limit of 32 steps": normalizers({"type": "NFC"}, 33),
     "limit of 16 bytes": normalizers(replacing("a" * 17), 1),
     "limit of 32 times": normalizers(replacing("a" * 16), 32),
     "limit of 16384 bytes": split("a" * 16385),
+    "is not valid": split(r"\s" * 8191 + "("),
     "too deeply nested": split("(" * 300 + ")" * 300),
-    "limit of 1024 steps for each byte": split("(a|aa)+$"),
+    "backtracks past the limit": split("(a|aa)+$"),
     "limit of 64 tokens": {"post_processor": {"type": "TemplateProcessing", "single": [{"Sequence": {}}] * 65}},
 }
 
@@ -236,6 +251,12 @@ def test_a_tokenizer_past_a_limit(refusal, folder, words):
     edit(folder / "tokenizer.json", TOKENIZERS[words])
     # Each word alone is within what PCRE2 allows by default.
     assert words in refusal("tokenize", folder, "-p", ("a" * 28 + ",") * 300)
+
+
+def test_a_long_text_gets_fewer_steps_of_backtracking_for_each_byte(refusal, folder):
+    edit(folder / "tokenizer.json", split("(a|aa)+$"))
+    (folder / "text").write_text(("a" * 63 + ",") * (MIB // 64))
+    assert f"limit of {80 * MIB} steps" in refusal("tokenize", folder, "-f", folder / "text")
 
 
 def test_too_many_templates(refusal, folder):

@@ -14,6 +14,7 @@ namespace engine {
 namespace {
 
 constexpr size_t max_added_tokens = size_t{1} << 18;  // models of speech add 65,536 or more
+constexpr size_t max_added_bytes = size_t{8} << 20;   // a normalizer can make them far larger than their file
 constexpr size_t max_templates = 16;
 
 class FolderReader {
@@ -124,11 +125,17 @@ class FolderReader {
 
     std::vector<AddedToken> raw;
     std::vector<AddedToken> normalized;
+    size_t bytes = 0;
     for (auto& [token, added] : added_) {
       if (added.normalized) added.token.text = parts_.normalizer.apply(added.token.text);
       if (added.token.text.size() > Vocabulary::max_token_bytes) {
         bad_input("once normalized, the tokenizer's token {} is longer than the limit of {} bytes", token,
                   Vocabulary::max_token_bytes);
+      }
+      bytes += added.token.text.size();
+      if (bytes > max_added_bytes) {
+        bad_input("the tokenizer's added tokens are together longer than the limit of {}",
+                  format_bytes(max_added_bytes));
       }
       (added.normalized ? normalized : raw).push_back(std::move(added.token));
     }

@@ -7,23 +7,27 @@
 #include <array>
 #include <string>
 
+#include "core/base/abridged.hpp"
 #include "core/base/error.hpp"
 #include "core/base/utf8.hpp"
 
 namespace engine {
 namespace {
 
-// A pattern may take this many steps of backtracking at each position, and as many again for each byte of the text
-// wherever it needs them. Real ones take a few for each character of a word.
-constexpr uint32_t steps_per_byte = 1024;
+// A pattern may take this many steps of backtracking at each position. Real ones take a few for each character of a
+// word.
+constexpr uint32_t steps_per_position = 1024;
 constexpr uint32_t max_heap_kib = 64 << 10;
+
+/// What a pattern may take besides, wherever it needs it. A long text gets fewer for each byte, to be refused soon.
+uint64_t spare_steps_for(uint64_t bytes) { return 64 * bytes + 1024 * std::min<uint64_t>(bytes, 16 << 10); }
 
 using Context = std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)>;
 
 Context make_context() {
   Context context(pcre2_match_context_create(nullptr), pcre2_match_context_free);
   if (!context) throw std::bad_alloc();
-  pcre2_set_match_limit(context.get(), steps_per_byte);
+  pcre2_set_match_limit(context.get(), steps_per_position);
   pcre2_set_heap_limit(context.get(), max_heap_kib);
   return context;
 }
@@ -50,7 +54,7 @@ std::string translate(std::string_view expression) {
   bool in_class = false;
   for (std::string_view rest = expression; !rest.empty();) {
     if (differs_between_dialects(rest, in_class)) {
-      bad_input("the tokenizer's pattern {} is not supported from {} on", expression, rest);
+      bad_input("the tokenizer's pattern {} is not supported from {} on", abridged(expression), abridged(rest));
     }
     const std::string_view unit = rest.substr(0, rest[0] == '\\' ? 2 : 1);
     rest.remove_prefix(unit.size());
@@ -78,7 +82,7 @@ struct Pattern::Compiled {
     PCRE2_SIZE offset = 0;
     code.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
                              options | PCRE2_UTF | PCRE2_USE_OFFSET_LIMIT, &error, &offset, nullptr));
-    if (!code) bad_input("the tokenizer's pattern {} is not valid: {}", source, explain(error));
+    if (!code) bad_input("the tokenizer's pattern {} is not valid: {}", abridged(source), explain(error));
     // Some systems forbid executable memory. The interpreter finds the same matches, only more slowly.
     if (pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE) == 0) match = pcre2_jit_match;
   }
@@ -92,21 +96,21 @@ struct Pattern::Compiled {
   /// a time with ever more steps, and pays for all that it allowed out of `spare_steps`.
   int search_with_care(std::string_view text, size_t from, pcre2_match_data* data, uint64_t& spare_steps) const {
     const Context context = make_context();
-    uint64_t steps = steps_per_byte;
+    uint64_t steps = steps_per_position;
     while (from < text.size()) {
       pcre2_set_offset_limit(context.get(), from);
       pcre2_set_match_limit(context.get(), static_cast<uint32_t>(steps));
       const int result = search(text, from, data, context.get());
       if (result == PCRE2_ERROR_NOMATCH) {
         from += utf8::first(text.substr(from)).size;
-        steps = steps_per_byte;
+        steps = steps_per_position;
         continue;
       }
       if (result != PCRE2_ERROR_MATCHLIMIT) return result;
       steps *= 2;
       if (steps > std::min<uint64_t>(spare_steps, UINT32_MAX)) {
-        bad_input("the tokenizer's pattern backtracks past the limit of {} steps for each byte of text",
-                  steps_per_byte);
+        bad_input("the tokenizer's pattern backtracks past the limit of {} steps for {} bytes of text",
+                  spare_steps_for(text.size()), text.size());
       }
       spare_steps -= steps;
     }
@@ -126,7 +130,7 @@ void Pattern::for_each_match(std::string_view text, const std::function<void(Tex
                                                                                  pcre2_match_data_free);
   if (!data) throw std::bad_alloc();
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data.get());
-  uint64_t spare_steps = uint64_t{steps_per_byte} * text.size();
+  uint64_t spare_steps = spare_steps_for(text.size());
   for (size_t position = 0; position < text.size();) {
     int result = compiled_->search(text, position, data.get(), compiled_->usual.get());
     if (result == PCRE2_ERROR_MATCHLIMIT) result = compiled_->search_with_care(text, position, data.get(), spare_steps);

@@ -68,11 +68,18 @@ void append_word_piece(std::string& bytes, std::string_view spelling) {
 
 Vocabulary::Vocabulary(std::span<const std::string_view> spellings, std::vector<TokenKind> kinds, Spelling spelling)
     : style_(spelling), kinds_(std::move(kinds)), slots_(std::bit_ceil(2 * spellings.size() + 1)) {
-  for (Token token = 0; token < std::ssize(spellings); ++token) {
-    const std::string_view text = spellings[token];
-    if (text.size() > max_token_bytes) {
+  size_t total_bytes = 0;
+  for (size_t token = 0; token < spellings.size(); ++token) {
+    if (spellings[token].size() > max_token_bytes) {
       bad_input("the tokenizer's token {} is longer than the limit of {} bytes", token, max_token_bytes);
     }
+    total_bytes += spellings[token].size();
+  }
+  spellings_.text.reserve(total_bytes);
+  bytes_.text.reserve(total_bytes + spellings.size());  // WordPiece adds a space
+
+  for (Token token = 0; token < std::ssize(spellings); ++token) {
+    const std::string_view text = spellings[token];
     spellings_.text += text;
     spellings_.end_string();
 
