@@ -24,11 +24,10 @@ struct ModelFiles::Contents {
   std::vector<std::shared_ptr<const os::MappedFile>> mappings;
   std::vector<StoredTensor> tensors;
   std::unordered_map<std::string, size_t> positions;
+  std::vector<TensorFile> shards;  // not yet added
+  size_t shard_tensors = 0;
 
   void add(TensorFile file) {
-    if (tensors.size() + file.tensors.size() > limit::tensors) {
-      bad_input("{} has more than the limit of {} tensors", path.string(), limit::tensors);
-    }
     mappings.push_back(std::move(file.mapping));
     for (StoredTensor& tensor : file.tensors) {
       if (!positions.emplace(tensor.name, tensors.size()).second) {
@@ -36,6 +35,20 @@ struct ModelFiles::Contents {
       }
       tensors.push_back(std::move(tensor));
     }
+  }
+
+  /// Shards are counted as they are read and indexed only afterwards, which takes longer.
+  void keep_shard(TensorFile shard) {
+    shard_tensors += shard.tensors.size();
+    if (shard_tensors > limit::tensors) {
+      bad_input("{} has more than the limit of {} tensors", path.string(), limit::tensors);
+    }
+    shard.metadata = {};
+    shards.push_back(std::move(shard));
+  }
+
+  void add_shards() {
+    for (TensorFile& shard : std::exchange(shards, {})) add(std::move(shard));
   }
 
   void open_single(TensorFile file) {
@@ -68,8 +81,9 @@ struct ModelFiles::Contents {
         bad_input("{} is not shard {} of {}, as its name says", name, index + 1, count);
       }
       if (index == 0) metadata = shard.metadata;
-      add(std::move(shard));
+      keep_shard(std::move(shard));
     }
+    add_shards();
     const Metadata total = metadata["split.tensors.count"];
     if (total && total.integer() != std::ssize(tensors)) {
       total.refuse(engine::format("is {}, but the shards hold {}", total.integer(), tensors.size()));
@@ -107,8 +121,9 @@ struct ModelFiles::Contents {
     for (const std::string_view name : names) {
       TensorFile shard = read_safetensors(path / name, header_bytes);
       header_bytes += shard.header_bytes;
-      add(std::move(shard));
+      keep_shard(std::move(shard));
     }
+    add_shards();
     for (size_t index = 0; index < weight_map.size(); ++index) {
       if (!positions.contains(std::string(weight_map.key_at(index)))) weight_map.at(index).refuse("is in no shard");
     }

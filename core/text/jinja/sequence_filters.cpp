@@ -19,7 +19,7 @@ Value follow(Value item, const Value& path, const Value& fallback = {}) {
   if (!path.is_given()) return item;
   Sandbox::spend_steps(8);
   for (const Value& part : path.is(Kind::string) ? split(path.text(), Value("."), -1) : Values{path}) {
-    if (part.is(Kind::string)) Sandbox::spend_bytes(8 * part.view().size());
+    if (part.is(Kind::string)) Sandbox::spend_bytes(16 * part.view().size());
     const bool is_index = part.is(Kind::string) && part.is_true() &&
                           part.view().find_first_not_of("0123456789") == std::string_view::npos;
     item = get_item(item, is_index ? apply_filter("int", part, {}) : part);

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace engine::jinja {
+namespace {
+
+constexpr size_t large_block = 128 << 10;  // from here on, an allocator maps memory afresh
+
+}  // namespace
 
 std::vector<TextSpan>::const_iterator Text::first_span_after(size_t offset) const {
   return std::partition_point(spans_.begin(), spans_.end(), [&](const TextSpan& span) { return span.end <= offset; });
@@ -25,8 +30,9 @@ void Text::mark(TextSpan span) {
 }
 
 void Text::append(std::string_view bytes, Origin origin) {
-  // Beside the fixed cost of a call, a block copy is several times as fast as a scan.
-  Sandbox::spend_bytes(48 + bytes.size() / 2);
+  // Beside the fixed cost of a call, a block copy is several times as fast as a scan. But a large block may be given
+  // fresh pages each time, which cost more than the copy.
+  Sandbox::spend_bytes(48 + (bytes.size() < large_block ? bytes.size() / 2 : 2 * bytes.size()));
   Sandbox::check_string_size(size() + bytes.size());
   loan_.grow(bytes.size());
   if (origin == Origin::content) mark({size(), size() + bytes.size()});

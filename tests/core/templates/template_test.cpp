@@ -210,6 +210,15 @@ TEST(Limits, CountTheWorkOnLargeArguments) {
   expect_error(run("4000", comparing(99)), "steps");
 }
 
+TEST(Limits, CountALargeCopyAsMoreThanSmallOnesOfTheSameTotal) {
+  const auto copies = [](int count, int kilobytes) {
+    return format("{{% set s = 'a' * 1000 * {} %}}{{% for i in range({}) %}}{{% set _ = s ~ '' %}}{{% endfor %}}",
+                  kilobytes, count);
+  };
+  EXPECT_EQ(rendered_within({.steps = 200'000}, copies(100, 100)), "");
+  expect_error(rendered_within({.steps = 200'000}, copies(10, 1000)), "steps");
+}
+
 TEST(Errors, ALongMessageIsAbridged) {
   const std::string message = rendered("{{ raise_exception('a' * 99999) }}");
   expect_error(message, "[97999 more bytes]");
