@@ -15,6 +15,7 @@ namespace engine {
 namespace {
 
 constexpr size_t max_text_bytes = size_t{64} << 20;
+constexpr size_t max_renormalized_bytes = size_t{256} << 20;
 
 class Encoder {
  public:
@@ -80,20 +81,31 @@ class Encoder {
     });
   }
 
-  /// The literal spans within a stretch, as offsets into its normalized text.
-  std::vector<TextSpan> normalized_spans(TextSpan stretch) const {
-    const auto moved = [&](size_t offset) {
+  /// The literal spans within a stretch, as offsets into its normalized text. A normalizer keeps no offsets, so all
+  /// that lies before each is normalized again, which is quadratic in their number.
+  std::vector<TextSpan> normalized_spans(TextSpan stretch) {
+    const auto within = [&](size_t offset) {
       offset = std::clamp(offset, stretch.begin, stretch.end);
       while (offset < stretch.end && utf8::is_continuation(text_[offset])) ++offset;
-      const std::string_view before = slice(text_, {stretch.begin, offset});
-      return parts_.normalizer.empty() ? before.size() : parts_.normalizer.apply(before).size();
+      return offset - stretch.begin;
     };
     std::vector<TextSpan> spans;
-    auto span = std::partition_point(literal_spans_.begin(), literal_spans_.end(),
-                                     [&](TextSpan each) { return each.end <= stretch.begin; });
-    for (; span != literal_spans_.end() && span->begin < stretch.end; ++span) {
-      spans.push_back({moved(span->begin), moved(span->end)});
+    auto literal = std::partition_point(literal_spans_.begin(), literal_spans_.end(),
+                                        [&](TextSpan each) { return each.end <= stretch.begin; });
+    for (; literal != literal_spans_.end() && literal->begin < stretch.end; ++literal) {
+      spans.push_back({within(literal->begin), within(literal->end)});
     }
+    if (parts_.normalizer.empty()) return spans;
+
+    for (const TextSpan span : spans) renormalized_bytes_ += span.begin + span.end;
+    if (renormalized_bytes_ > max_renormalized_bytes) {
+      bad_input(
+          "there are too many messages for this tokenizer: finding them in the normalized text would take more "
+          "than the limit of {} of work",
+          format_bytes(max_renormalized_bytes));
+    }
+    const auto moved = [&](size_t size) { return parts_.normalizer.apply(text_.substr(stretch.begin, size)).size(); };
+    for (TextSpan& span : spans) span = {moved(span.begin), moved(span.end)};
     return spans;
   }
 
@@ -150,6 +162,7 @@ class Encoder {
   std::span<const TextSpan> literal_spans_;
   std::vector<Token>& tokens_;
   std::vector<SeenWord> seen_;
+  size_t renormalized_bytes_ = 0;
   bool warned_ = false;
 };
 

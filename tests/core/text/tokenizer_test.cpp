@@ -207,6 +207,16 @@ TEST(LiteralSpans, KeepSpecialTokensAsText) {
   }
 }
 
+TEST(LiteralSpans, AreRefusedWhereMovingThemWouldTakeTooLong) {
+  const std::string text(100'000, 'a');
+  std::vector<TextSpan> spans;
+  for (size_t begin = 0; begin < text.size(); begin += 10) spans.push_back({begin, begin + 5});
+  const Tokenizer normalizing = load(fixture("prepend-added"));
+  EXPECT_TRUE(is_refused("too many messages", [&] { normalizing.encode(text, {.literal_spans = spans}); }));
+  const Tokenizer usual = load(fixture("qwen2"));
+  EXPECT_EQ(usual.encode(text, {.literal_spans = spans}), usual.encode(text));
+}
+
 TEST(LiteralSpans, DoNotCutWords) {
   for (const char* family : {"gpt-2", "sentencepiece.gguf"}) {
     const Tokenizer tokenizer = load(fixture(family));
