@@ -16,6 +16,22 @@ namespace {
 constexpr size_t max_depth = 64;
 constexpr size_t max_members = 100'000;  // their keys must be sorted
 
+// With the fewest and shortest escapes, so that a string is never longer than it was in the document.
+void write_string(std::string_view text, std::string& output) {
+  constexpr std::string_view named = "\"\\\b\f\n\r\t";
+  output += '"';
+  for (const char byte : text) {
+    if (static_cast<uint8_t>(byte) >= ' ' && byte != '"' && byte != '\\') {
+      output += byte;
+    } else if (const size_t name = named.find(byte); name < named.size()) {
+      output.append({'\\', "\"\\bfnrt"[name]});
+    } else {
+      output += format("\\u{:04x}", static_cast<int>(byte));
+    }
+  }
+  output += '"';
+}
+
 }  // namespace
 
 struct JsonValue::Node {
@@ -36,14 +52,18 @@ struct JsonValue::Node {
 
   // Into one text, since nesting Json values would copy the innermost once for each level.
   void write(std::string& output) const {
+    if (kind == Kind::string) return write_string(text, output);
     if (kind != Kind::array && kind != Kind::object) {
-      output += kind == Kind::string ? Json(text).text() : text;
+      output += text;
       return;
     }
     output += kind == Kind::array ? '[' : '{';
     for (const Node* child : children) {
       if (child != children.front()) output += ", ";
-      if (kind == Kind::object) output.append(Json(child->key).text()).append(": ");
+      if (kind == Kind::object) {
+        write_string(child->key, output);
+        output += ": ";
+      }
       child->write(output);
     }
     output += kind == Kind::array ? ']' : '}';

@@ -181,6 +181,12 @@ def test_of_two_members_with_one_key_the_later_counts(scripted):
     assert scripted.json("/tokenize", f'{{{members}"z": 0}}'.encode())["count"] == 39
 
 
+def test_json_that_is_passed_on_keeps_its_characters_and_does_not_grow(scripted):
+    metadata = dict.fromkeys(["".join(map(chr, range(256)))], "".join(map(chr, range(256))))
+    text = scripted.request("/v1/responses", {"input": "Hi", "metadata": metadata, "max_output_tokens": 1}).text
+    assert json.dumps(metadata, ensure_ascii=False) in text
+
+
 def test_each_client_understands_its_errors(scripted):
     with scripted.openai() as client, scripted.anthropic() as other:
         fields = {"model": "x", "messages": [user("x" * 9000)], "max_tokens": 5}

@@ -54,9 +54,10 @@ def cpu_seconds(server):
 
 
 def expect_refusal(server, name, fields, words):
+    path = "/v1/responses" if "input" in fields else "/v1/chat/completions"
     body = json.dumps({"messages": [user("Hi")], "max_tokens": 99} | fields, separators=(",", ":"), ensure_ascii=False)
     before = cpu_seconds(server)
-    error = server.json("/v1/chat/completions", body.encode(), status=400)["error"]
+    error = server.json(path, body.encode(), status=400)["error"]
     print(f"{name}: {cpu_seconds(server) - before:.2f} s")
     assert words in error["message"]
 
@@ -126,6 +127,8 @@ REQUEST_CASES = {
     "messages": (lambda: {"messages": [user(""), {"role": "assistant"}] * 99_000}, "over 50000 messages"),
     "text": (lambda: {"messages": [user("word " * 3_300_000)]}, "prompt is too long"),
     "escapes": (lambda: {"messages": [user("\x7f" * 16_000_000)]}, "written as JSON"),
+    "repeated escapes": (lambda: {"input": "Hi", "instructions": "\x7f" * 16_000_000}, "written as JSON"),
+    "refused escapes": (lambda: {"functions": ["\x7f" * 16_000_000]}, "is not supported"),
     "markers": (lambda: {"messages": [user("<think>" * 2_300_000)]}, "prompt is too long"),
     "deep text": (lambda: with_tools(1, {"a": nested("x" * 16_000_000, 55)}), "prompt is too long"),
 }
