@@ -158,12 +158,34 @@ class MessageWriter {
   size_t values_ = 0;  // in arguments, which as strings escape the limit of the request
 };
 
-Json tool_json(const Tool& tool) {
-  const Json parameters = tool.parameters ? limited(tool.parameters.json())
-                                          : Json::object().set("type", "object").set("properties", Json::object());
+// An object with each member as `change` gives it. Any other value stays as it is.
+Json with_members(const JsonValue& value, const auto& change) {
+  if (!value.is(Kind::object)) return value.json();
+  Json json = Json::object();
+  for (const JsonValue& member : value.members()) json.set(member.key(), change(member));
+  return json;
+}
+
+// gpt-oss's template joins the default of an enum or a oneOf to a string, and raises an error if it is not one.
+Json with_default_as_text(const JsonValue& property) {
+  return with_members(property, [&](const JsonValue& keyword) {
+    const bool is_joined = keyword.key() == "default" && (property["enum"] || property["oneOf"]);
+    return is_joined && !keyword.is(Kind::string) ? Json(keyword.json().text()) : keyword.json();
+  });
+}
+
+Json parameters_json(const JsonValue& parameters, const Format& format) {
+  if (!parameters) return Json::object().set("type", "object").set("properties", Json::object());
+  if (!format.is_harmony()) return parameters.json();
+  return with_members(parameters, [](const JsonValue& keyword) {
+    return keyword.key() == "properties" ? with_members(keyword, with_default_as_text) : keyword.json();
+  });
+}
+
+Json tool_json(const Tool& tool, const Format& format) {
   Json function = Json::object();
   function.set("name", tool.name).set("description", limited(tool.description));
-  function.set("parameters", parameters);
+  function.set("parameters", limited(parameters_json(tool.parameters, format)));
   Json json = Json::object();
   json.set("type", "function").set("function", function);
   return json;
@@ -184,7 +206,7 @@ Json template_context(const Request& request, const Format& format, std::string_
   context.set("messages", list).set("add_generation_prompt", true);
   if (!request.tools.empty() && request.tool_choice.mode != ToolChoice::Mode::none) {
     Json tools = Json::array();
-    for (const Tool& tool : request.tools) check_size(tools.add(tool_json(tool)));
+    for (const Tool& tool : request.tools) check_size(tools.add(tool_json(tool, format)));
     context.set("tools", tools);
   }
   add_variables(context, request, source);

@@ -1,6 +1,7 @@
 """Reasoning and tool calls in each model's format, through the official clients."""
 
 import json
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -185,6 +186,20 @@ def test_mistral_takes_text_beside_a_result(real_server, name):
     for messages in (history, [*history, {"role": "assistant", "content": ANSWER}, user("Thanks")]):
         real_server.json("/v1/messages", {"model": FORMATS[name].real_template, "messages": messages, "max_tokens": 9})
         assert f"{RESULT}\n\nHurry" in real_server.prompt()
+
+
+def test_gpt_oss_takes_defaults_that_are_not_strings(real_server):
+    properties = {
+        "a": {"enum": [1, 2], "default": 2},
+        "b": {"oneOf": [{"type": "null"}], "default": None},
+        "c": {"enum": ["x"], "default": "x"},
+        "d": {"default": 7},
+        "e": True,
+    }
+    tools = [{"type": "function", "function": {"name": "run", "parameters": {"properties": properties}}}]
+    real_server.say("Fine.</s>")
+    real_server.chat(model=FORMATS["harmony"].real_template, tools=tools)
+    assert re.findall(r"default: (.*),", real_server.prompt()) == ["2", "null", "x", "7"]
 
 
 @pytest.mark.parametrize(
