@@ -85,6 +85,30 @@ def test_a_namespace_keeps_its_tools_apart(server):
     assert "namespace" not in respond(server, tools=[FIND, NOTES])[0]
 
 
+def test_the_default_namespace_adds_nothing_to_a_name(server):
+    offer = {"type": "additional_tools", "role": "developer", "tools": [NOTES | {"name": "functions"}]}
+    say_call(server, "find", {})
+    item, _ = respond(server, input=[offer, user("Go")])
+    assert (item["namespace"], item["name"]) == ("functions", "find")
+    assert prompt_after(server, [offer, item], []).count('"name": "find"') == 2
+
+
+def test_a_message_from_another_agent_is_a_users(server):
+    parts = [{"type": "input_text", "text": "New task:"}, {"type": "encrypted_content", "encrypted_content": "Say hi"}]
+    message = {"type": "agent_message", "author": "/root", "recipient": "/root/a", "content": parts}
+    assert "user:New task:\nSay hi<|im_end|>" in prompt_after(server, [{"role": "assistant"}, message], [])
+
+
+def test_a_result_names_the_tools_that_it_refers_to(server):
+    call = {"type": "tool_use", "id": "a", "name": "search", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "tool_reference", "tool_name": "find"}]}
+    fields = {"model": "qwen_json", "tools": [{"name": "search"}, {"name": "find", "defer_loading": True}]}
+    fields["messages"] = [user("Go"), {"role": "assistant", "content": [call]}, user([result])]
+    say_call(server, "find", {})
+    assert server.json("/v1/messages", fields)["content"][0]["name"] == "find"
+    assert "tool:Now among your tools: find<|im_end|>" in server.prompt()
+
+
 def test_the_tools_that_a_search_finds_can_be_called(server):
     tools = [{"type": "tool_search", "execution": "client", "parameters": {"type": "object"}}]
     say_call(server, "tool_search", {"query": "notes"})

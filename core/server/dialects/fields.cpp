@@ -45,6 +45,10 @@ std::string read_parts(const JsonValue& content, bool notes_others) {
     const std::string& type = part["type"].string();
     if (type == "refusal" || type == "text" || type.ends_with("_text")) {
       texts.push_back(part[type == "refusal" ? "refusal" : "text"].string());
+    } else if (notes_others && type == "tool_reference") {
+      texts.push_back("Now among your tools: " + part["tool_name"].string());
+    } else if (notes_others && type == "encrypted_content") {  // an argument of a call, which we never encrypt
+      texts.push_back(part["encrypted_content"].string());
     } else if (notes_others) {
       texts.push_back(format("[A part of type {:.40} is left out: you can read only text.]", type));
     } else {

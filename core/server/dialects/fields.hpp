@@ -16,8 +16,8 @@ chat::Request read_settings(const JsonValue& body);
 
 /// A string, or a list of parts that all are text.
 std::string read_text(const JsonValue& content);
-/// The same for a tool's result, where a note takes the place of any other part. An agent cannot take back a picture
-/// that a tool gave, so refusing it would end the conversation.
+/// The same for what a tool or another agent gave, where a note takes the place of a picture or the like. An agent
+/// cannot take that back, so refusing it would end the conversation.
 std::string read_result(const JsonValue& content);
 std::vector<Token> read_tokens(const JsonValue& list);
 chat::Role read_role(const JsonValue& role);

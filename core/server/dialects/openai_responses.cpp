@@ -181,6 +181,8 @@ void read_item(const JsonValue& item, std::vector<chat::Message>& messages) {
   const std::string type = item["type"].string_or("message");
   if (type == "message") {
     messages.push_back({read_role(item["role"]), read_text(item["content"])});
+  } else if (type == "agent_message") {
+    messages.push_back({chat::Role::user, read_result(item["content"])});
   } else if (type == "reasoning") {
     const std::string text = read_text(item[item["content"] ? "content" : "summary"]);
     messages.push_back({.role = chat::Role::assistant, .reasoning = text});

@@ -49,8 +49,10 @@ std::string own_name(const ToolType& type, const JsonValue& definition) {
   return is_named_by_client(type) ? definition["name"].string() : std::string(type.name);
 }
 
+// A tool with no namespace is in "functions", so naming that one changes nothing.
 std::string full_name(const std::string& name_space, const std::string& name) {
-  return name_space + (name_space.empty() || name_space.ends_with("__") ? "" : "__") + name;
+  if (name_space.empty() || name_space == "functions") return name;
+  return name_space + (name_space.ends_with("__") ? "" : "__") + name;
 }
 
 chat::Tool as_function(const ToolType& type, const JsonValue& definition) {
