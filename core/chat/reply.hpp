@@ -46,6 +46,7 @@ struct Failure {
   std::string message;
   bool model_lost = false;  ///< later requests will fail too
   bool is_bad_input = false;
+  bool lacks_memory = false;
 };
 
 struct Update {

@@ -110,12 +110,18 @@ void Worker::step() {
         statistics_.cached_tokens += update.usage.cached_tokens;
       }
     }
-    // A client that hears of the end may ask again at once, and must find its place free.
-    if (update.last) {
-      remove(owner->second).listener(update);
-    } else {
-      entry.listener(update);
-    }
+    tell(owner->second, update);
+  }
+}
+
+void Worker::tell(Ticket ticket, const Update& update) {
+  // A client that hears of the end may ask again at once, and must find its place free.
+  Entry ended = update.last ? remove(ticket) : Entry();
+  try {
+    (update.last ? ended : entries_.at(ticket)).listener(update);
+  } catch (const std::bad_alloc&) {
+    if (!update.last) ended = remove(ticket);
+    ended.listener({.last = true, .failure = Failure{.message = "out of memory", .lacks_memory = true}});
   }
 }
 

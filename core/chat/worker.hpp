@@ -73,6 +73,7 @@ class Worker {
   void run();
   bool take_orders();
   void step();
+  void tell(Ticket ticket, const Update& update);
   void run_task(Ticket ticket);
   Entry remove(Ticket ticket);
   void lose(const std::string& failure);

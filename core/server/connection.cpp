@@ -8,6 +8,7 @@
 
 #include "core/base/ascii.hpp"
 #include "core/base/format.hpp"
+#include "core/base/log.hpp"
 
 namespace engine::server {
 namespace {
@@ -47,7 +48,7 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
     ErrorCode ignored;
     std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
     await_request();
-    if (shared_.connections.size() > max_connections) refuse(503, "the server has too many connections");
+    if (shared_.connections.size() > max_connections) refuse({503, "the server has too many connections"});
     watch_clock();
     read();
   }
@@ -129,10 +130,10 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
       if (phase_ == Phase::head) head_bytes_ += size;
       const size_t unfinished = error == http::error::need_more ? inbox_.size() - parsed : 0;
       if (error == http::error::header_limit || head_bytes_ + unfinished > max_header_bytes) {
-        return refuse(431, format("the headers are longer than the limit of {} bytes", max_header_bytes));
+        return refuse({431, format("the headers are longer than the limit of {} bytes", max_header_bytes)});
       }
       if (error == http::error::need_more) break;
-      if (error) return refuse(400, "the request is not valid HTTP: " + error.message());
+      if (error) return refuse({400, "the request is not valid HTTP: " + error.message()});
       if (phase_ == Phase::head && parser_->is_header_done()) take_head();
       if (phase_ == Phase::body) take_body();
     }
@@ -168,10 +169,10 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
 
   void take_body() {
     if (is_too_large()) {
-      return refuse(413, format("the body is larger than the limit of {} bytes", shared_.settings.max_body_bytes));
+      return refuse({413, format("the body is larger than the limit of {} bytes", shared_.settings.max_body_bytes)});
     }
     if (pending_->grow_to(parser_->get().body().size()) / max_pending_bodies > shared_.settings.max_body_bytes) {
-      return refuse(429, "the server holds too many bytes of requests; try again shortly");
+      return refuse({429, "the server holds too many bytes of requests; try again shortly"});
     }
     if (!parser_->is_done()) return;
     phase_ = Phase::answering;
@@ -183,16 +184,16 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
 
   void dispatch(HttpRequest request);
 
-  void refuse(unsigned status, const std::string& message) {
+  void refuse(const Refusal& refusal) {
     reusable_ = false;
     std::string().swap(parser_->get().body());
     pending_.reset();
-    respond(shared_.handler->refuse(request_, status, message));
+    respond(shared_.handler->refuse(request_, refusal));
   }
 
   void give_up_for_memory() {
     if (phase_ > Phase::body) return close();  // a response may have begun
-    refuse(503, "the server has too little memory for this request");
+    refuse(out_of_memory());
   }
 
   void send_head(HttpResponse& response, std::string_view framing) {
@@ -259,7 +260,7 @@ class BeastConnection final : public Connection, public std::enable_shared_from_
       if (streaming_ && is_silent) stream(": keep-alive\n\n", false);
     } else if (now > deadline_) {
       const bool has_begun = phase_ == Phase::body || (phase_ == Phase::head && parser_->got_some());
-      has_begun ? refuse(408, "the request arrived too slowly") : close();
+      has_begun ? refuse({408, "the request arrived too slowly"}) : close();
     }
   }
 
@@ -316,7 +317,12 @@ class PostingExchange : public Exchange {
   void post(std::function<void(BeastConnection*)> action) {
     asio::post(io_, [action = std::move(action), weak = connection_, request = request_] {
       const std::shared_ptr<BeastConnection> connection = weak.lock();
-      action(connection && connection->awaits(request) ? connection.get() : nullptr);
+      try {
+        action(connection && connection->awaits(request) ? connection.get() : nullptr);
+      } catch (const std::bad_alloc&) {
+        log::warning("a connection is closed, since there is too little memory for its response");
+        if (connection) connection->close();
+      }
     });
   }
 

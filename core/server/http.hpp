@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "core/server/refusal.hpp"
+
 namespace engine::server {
 
 struct HttpRequest {
@@ -58,7 +60,7 @@ class HttpHandler {
   virtual void handle(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) = 0;
 
   /// The answer to a request that breaks the protocol or a limit. The request is as much as was read.
-  virtual HttpResponse refuse(const HttpRequest& request, unsigned status, const std::string& message) = 0;
+  virtual HttpResponse refuse(const HttpRequest& request, const Refusal& refusal) = 0;
 
   /// Sees the head of every response as it leaves, and may add to it.
   virtual void finish(const HttpRequest& request, HttpResponse& response) = 0;

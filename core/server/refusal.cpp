@@ -13,6 +13,8 @@ const char* type_of(unsigned status, const char* of_own_fault) {
 
 }  // namespace
 
+Refusal out_of_memory() { return {503, "the server has too little memory for this request", "out_of_memory"}; }
+
 Json openai_error(const Refusal& refusal) {
   return Json::object().set("error", Json::object()
                                          .set("message", refusal.message)

@@ -13,6 +13,8 @@ struct Refusal {
   std::string code = {};  ///< for programs, where the status does not say enough
 };
 
+Refusal out_of_memory();
+
 /// The bodies of errors, in each dialect's shape.
 Json openai_error(const Refusal& refusal);
 Json anthropic_error(const Refusal& refusal);

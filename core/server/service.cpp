@@ -59,6 +59,7 @@ HttpResponse response_for(ErrorShape shape, const Refusal& refusal) {
 
 Refusal refusal_for(const chat::Failure& failure) {
   if (failure.model_lost) return {503, failure.message, "model_lost"};
+  if (failure.lacks_memory) return out_of_memory();
   return {failure.is_bad_input ? 400U : 500U, failure.message};
 }
 
@@ -93,15 +94,15 @@ std::optional<HttpResponse> Service::screen(const HttpRequest& request) {
 
   if (route->takes_body ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
     const char* allowed = route->takes_body ? "POST" : "GET, HEAD";
-    HttpResponse response = refuse(request, 405, format("{} takes only {}", route->path, allowed));
+    HttpResponse response = refuse(request, {405, format("{} takes only {}", route->path, allowed)});
     response.headers.emplace_back("Allow", allowed);
     return response;
   }
   return route->takes_body ? std::nullopt : std::optional(get(route->path, request));
 }
 
-HttpResponse Service::refuse(const HttpRequest& request, unsigned status, const std::string& message) {
-  return response_for(error_shape(request), {status, message});
+HttpResponse Service::refuse(const HttpRequest& request, const Refusal& refusal) {
+  return response_for(error_shape(request), refusal);
 }
 
 void Service::finish(const HttpRequest& request, HttpResponse& response) {
@@ -179,7 +180,7 @@ void Service::handle(const HttpRequest& request, const std::shared_ptr<Exchange>
   } catch (const chat::PromptTooLong& error) {
     refusal = {400, error.what(), "context_length_exceeded"};
   } catch (const std::bad_alloc&) {
-    refusal = {503, "the server has too little memory for this request", "out_of_memory"};
+    refusal = out_of_memory();
   } catch (const Error& error) {
     refusal = {error.fault() == Fault::input ? 400U : 500U, error.what()};
   } catch (const std::exception& error) {
@@ -235,8 +236,10 @@ void Service::generate(const Call& call, Dialect dialect) {
                    reply = chat::Reply()](const chat::Update& update) mutable {
     if (update.failure) {
       const Refusal refusal = refusal_for(*update.failure);
-      return streams ? exchange->stream(writer->failure_events(refusal), true)
-                     : exchange->respond(response_for(shape, refusal));
+      if (!streams) return exchange->respond(response_for(shape, refusal));
+      // A dialect's own last event may repeat much of the request.
+      return exchange->stream(
+          update.failure->lacks_memory ? event("error", shape(refusal)) : writer->failure_events(refusal), true);
     }
     if (update.usage.generated_tokens == 1) metrics_.time_first_token(model.name, update.usage.first_token_seconds);
     reply.add(update);
@@ -267,6 +270,9 @@ void Service::compute(const Call& call, Task task) {
           if (!is_input && loaded->scheduler().busy()) throw;
           if (!is_input) log::write(log::Level::error, error.what());
           exchange->respond(response_for(openai_error, {is_input ? 400U : 500U, error.what()}));
+        } catch (const std::bad_alloc&) {
+          if (loaded->scheduler().busy()) throw;
+          exchange->respond(response_for(openai_error, out_of_memory()));
         }
       });
   call.exchange->on_disconnect([&model, ticket] { model.worker.cancel(ticket); });

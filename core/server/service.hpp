@@ -29,7 +29,7 @@ class Service : public HttpHandler {
 
   std::optional<HttpResponse> screen(const HttpRequest& request) override;
   void handle(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) override;
-  HttpResponse refuse(const HttpRequest& request, unsigned status, const std::string& message) override;
+  HttpResponse refuse(const HttpRequest& request, const Refusal& refusal) override;
   void finish(const HttpRequest& request, HttpResponse& response) override;
 
  private:
