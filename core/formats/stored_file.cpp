@@ -13,7 +13,7 @@ namespace {
 }
 
 /// A file that is too large even as UTF-16 may also be too large to map.
-const std::filesystem::path& if_small_enough(const std::filesystem::path& path, size_t max_bytes) {
+std::filesystem::path if_small_enough(const std::filesystem::path& path, size_t max_bytes) {
   std::error_code unreadable;  // mapping it reports the cause
   const uintmax_t size = std::filesystem::file_size(path, unreadable);
   if (!unreadable && size / 2 > max_bytes + 1) refuse_size(path, max_bytes);

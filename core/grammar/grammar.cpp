@@ -72,7 +72,8 @@ bool Grammar::start_with(Rule rule) {
   std::vector<std::vector<Rule>> waiting_for(missing.size());
   std::vector<Rule> found;
   const auto count_down = [&](Rule parent) {
-    if (missing[parent - first] > 0 && --missing[parent - first] == 0) found.push_back(parent);
+    if (missing[parent - first] == 0) return;
+    if (--missing[parent - first] == 0) found.push_back(parent);
   };
   for (auto parent = static_cast<Rule>(first); parent < nodes_.size(); ++parent) {
     const Node& node = nodes_[parent];

@@ -64,6 +64,7 @@ std::span<char* const> utf8_arguments() {
   if (wide == nullptr) throw std::bad_alloc();
   for (const wchar_t* argument : std::span(wide, count)) texts.push_back(platform::narrow(argument));
   LocalFree(static_cast<void*>(wide));
+  pointers.reserve(texts.size());
   for (std::string& text : texts) pointers.push_back(text.data());
   return pointers;
 }
