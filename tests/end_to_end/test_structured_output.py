@@ -76,7 +76,7 @@ def test_walks_in_a_real_vocabulary_meet_their_schemas(public_data, validate, vo
         ("integers", "[-1234, 101, 7, -5, 9007199254740991]"),
         ("reals", "[1.0, 0.1000001, 999.125, 0.00000000000015, -12]"),
         ("filtered", '["a", "abc", 5, 5]'),
-        ("combined", '["ada.l@example.org", "https://example.org/a?b", "2024-02-29", "é\\n", "a\\u0009b"]'),
+        ("combined", '["ada.l@example.org", "https://example.org/a?b", "2024-02-29", "é\\n", "a\\tb"]'),
         ("optional", '{"c": 3}'),
         ("linked", '{"next":' * 40 + "null" + "}" * 40),
         ("long_string", '"' + "".join(map(str, range(400))) + '"'),
