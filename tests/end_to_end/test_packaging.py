@@ -40,7 +40,9 @@ def test_no_installed_text_names_the_build_or_the_first_prefix(prefix, build_fol
 
 
 def test_every_installed_file_belongs_to_a_package(build_folder, tmp_path):
-    scripts = "".join(script.read_text() for script in build_folder.rglob("cmake_install.cmake"))
+    others = {cache.parent for cache in build_folder.glob("*/**/CMakeCache.txt")}  # such as the builds for Windows
+    own = [script for script in build_folder.rglob("cmake_install.cmake") if others.isdisjoint(script.parents)]
+    scripts = "".join(script.read_text() for script in own)
     components = set(re.findall(r'CMAKE_INSTALL_COMPONENT\S* STREQUAL "(\w+)"', scripts))
     # Older CMakes put an x on either side, and all name "Unspecified" for the rules that only enter a folder.
     assert {re.sub(r"^x(.*)x$", r"\1", name) for name in components} - {"Unspecified"} == {
