@@ -1,6 +1,5 @@
 #include "core/cli/answer.hpp"
 
-#include <cstdio>
 
 #include "core/base/log.hpp"
 #include "core/cli/model_loading.hpp"
@@ -74,10 +73,8 @@ Answer generate_with_reasoning(LoadedModel& model, GenerationRequest request, ch
     const std::string said = text_of(output, chat::Piece::Kind::answer);
     reasoning += thought;
     const char* gap = !reasoning.empty() && text.empty() && !said.empty() ? "\n\n" : "";
-    if (shows_reasoning && !thought.empty()) {
-      std::fputs(Palette(os::Stream::error).dim(printable(thought)).c_str(), stderr);
-    }
-    if (shows_reasoning) std::fputs(gap, stderr);
+    if (shows_reasoning && !thought.empty()) print_aside(Palette(os::Stream::error).dim(printable(thought)));
+    if (shows_reasoning) print_aside(gap);
     if (shows && !said.empty()) print_untrusted(said);
     text += said;
     stopped = output.finish.has_value();
@@ -122,7 +119,7 @@ Completion print_answer(LoadedModel& model, const chat::PreparedRequest& prepare
   }
   if (completion.context_full) log::warning("the answer was cut: the context of {} tokens is full", model.context());
   if (!as_json && log::enabled(log::Level::info)) {  // the log itself lets no colour through
-    std::fprintf(stderr, "%s\n", Palette(os::Stream::error).dim(closing_line(model, completion)).c_str());
+    print_aside(Palette(os::Stream::error).dim(closing_line(model, completion)) + "\n");
   }
   return completion;
 }

@@ -50,7 +50,7 @@ void run(std::span<char* const> arguments) {
 // Not through the log, which a configuration may have turned off.
 int report(Fault fault, std::string_view message) {
   const std::string label = Palette(os::Stream::error).red("error:");
-  std::fprintf(stderr, "%s %s\n", label.c_str(), printable(message).c_str());
+  print_aside(format("{} {}\n", label, printable(message)));
   return static_cast<int>(fault);
 }
 

@@ -1,7 +1,6 @@
 #include "core/cli/progress_bar.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "core/base/log.hpp"
 #include "core/base/utf8.hpp"
@@ -39,13 +38,13 @@ void ProgressBar::update(uint64_t done, uint64_t total) {
   const std::string right = figures(done, total, now);
   const int width = os::terminal_width(os::Stream::error) - 1;
   const std::string line = std::string(first_characters(label_, width - static_cast<int>(right.size()))) + right;
-  std::fputs(format("\r{}\x1b[K", first_characters(line, width)).c_str(), stderr);
+  print_aside(format("\r{}\x1b[K", first_characters(line, width)));
   drawn_ = true;
   last_drawn_ = now;
 }
 
 void ProgressBar::clear() {
-  if (drawn_) std::fputs("\r\x1b[K", stderr);
+  if (drawn_) print_aside("\r\x1b[K");
   drawn_ = false;
 }
 

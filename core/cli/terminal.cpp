@@ -1,7 +1,6 @@
 #include "core/cli/terminal.hpp"
 
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 
 #include "core/base/error.hpp"
@@ -10,8 +9,7 @@
 namespace engine::cli {
 
 void print(std::string_view text) {
-  const bool written = text.empty() || std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
-  if (written && std::fflush(stdout) == 0) return;
+  if (os::write_text(os::Stream::output, text)) return;
   if (os::means_closed_output(errno)) throw OutputClosed();
   fail("cannot write to standard output: {}", std::strerror(errno));
 }
@@ -31,6 +29,8 @@ void print_verdict(std::string_view text) {
     return;
   }
 }
+
+void print_aside(std::string_view text) { os::write_text(os::Stream::error, text); }
 
 bool takes_escape_codes(os::Stream stream) {
   return os::understands_escape_codes(stream) && os::variable("TERM") != "dumb";

@@ -21,6 +21,9 @@ void print_untrusted(std::string_view text);
 /// As print, but a closed pipe does not end the command, whose exit status is a result of its own.
 void print_verdict(std::string_view text);
 
+/// Writes to standard error, where a failure has no place to be reported.
+void print_aside(std::string_view text);
+
 /// Whether the stream is a terminal that understands escape codes.
 bool takes_escape_codes(os::Stream stream);
 

@@ -38,8 +38,8 @@ def test_a_hanging_probe_is_ended_with_what_it_started(wine, folder, tmp_path):
     descendant = f'"{wine.path(wine.helpers / "system_calls.exe")}" sleep'
     plugin = report_on(wine, folder, "faulty", "--config", "config.toml", FAULT="hang", DESCENDANT=descendant)
     assert plugin["reason"] == "probe_timeout"
-    running = wine.run("tasklist").stdout
-    assert "tasklist.exe" in running and "system_calls.exe" not in running and "engine-probe.exe" not in running
+    running = wine.start("wmic", "process", "get", "caption").communicate(timeout=600)[0].decode("utf-16")
+    assert "wmic.exe" in running and "system_calls.exe" not in running and "engine-probe.exe" not in running
 
 
 def test_a_plugins_library_is_taken_from_its_own_folder_alone(wine, folder, tmp_path):

@@ -111,7 +111,12 @@ def test_the_chat_takes_lines_and_control_keys_from_a_console(wine):
     console = Console(wine, "run", "demo", "--raw", "-n", 8, "--temperature", 0)
     try:
         console.expect(">")
-        console.type("forgotten\x03")
+        console.type("forgotten")
+        console.expect("forgotten")
+        console.type("\x03")
+        # Wine's console goes on reading after Ctrl-C, and shows no sign of when the program has heard of it.
+        time.sleep(3)
+        console.type("\r")
         console.expect("leaves the chat")
         console.expect(">")
         console.type("It is a truth\r")

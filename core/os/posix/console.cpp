@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 
 namespace engine::os {
 namespace {
@@ -22,6 +23,11 @@ int terminal_width(Stream stream) {
 }
 
 bool understands_escape_codes(Stream stream) { return is_terminal(stream); }
+
+bool write_text(Stream stream, std::string_view text) {
+  std::FILE* file = stream == Stream::output ? stdout : stderr;
+  return (text.empty() || std::fwrite(text.data(), 1, text.size(), file) == text.size()) && std::fflush(file) == 0;
+}
 
 bool means_closed_output(int error) { return error == EPIPE; }
 

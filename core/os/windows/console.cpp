@@ -1,6 +1,7 @@
 #include "core/os/console.hpp"
 
 #include <cerrno>
+#include <cstdio>
 #include <optional>
 
 #include "platform/windows/win32.hpp"
@@ -19,6 +20,16 @@ std::optional<DWORD> console_mode(Stream stream) {
   return GetConsoleMode(handle_of(stream), &mode) != 0 ? std::optional(mode) : std::nullopt;
 }
 
+bool write_to_console(HANDLE console, std::wstring_view units) {
+  for (DWORD count = 0; !units.empty(); units.remove_prefix(count)) {
+    if (WriteConsoleW(console, units.data(), units.size(), &count, nullptr) == 0 || count == 0) {
+      errno = EIO;
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 // Not _isatty, to which NUL is a terminal.
@@ -32,6 +43,13 @@ int terminal_width(Stream stream) {
 
 bool understands_escape_codes(Stream stream) {
   return (console_mode(stream).value_or(0) & ENABLE_VIRTUAL_TERMINAL_PROCESSING) != 0;
+}
+
+// The C library may hand a console one byte at a time, which tears characters apart.
+bool write_text(Stream stream, std::string_view text) {
+  if (is_terminal(stream)) return write_to_console(handle_of(stream), platform::widen(text));
+  std::FILE* file = stream == Stream::output ? stdout : stderr;
+  return (text.empty() || std::fwrite(text.data(), 1, text.size(), file) == text.size()) && std::fflush(file) == 0;
 }
 
 // The C library has no errno for ERROR_NO_DATA, which is what a pipe without a reader gives, and says EINVAL.

@@ -17,7 +17,7 @@ BOOL WINAPI note_interrupt(DWORD event) {
 
 }  // namespace
 
-// Windows keeps the earlier handlers itself. Ctrl-C always ends a read of the console, and never any other call.
+// Windows keeps the earlier handlers itself. Ctrl-C ends a read of the console, and never any other call.
 struct InterruptCatcher::Handler {};
 
 InterruptCatcher::InterruptCatcher(WaitingCalls /*calls*/) { SetConsoleCtrlHandler(note_interrupt, TRUE); }

@@ -55,7 +55,7 @@ LineReader::Outcome LineReader::read(const char* prompt, std::string& line) cons
     }
     std::erase(typed, control_d);
   }
-  if (take_interrupt()) return Outcome::interrupted;
+  if (take_interrupt()) return Outcome::interrupted;  // Wine's console reads on to the line's end
   if (typed.starts_with(control_z)) return Outcome::end_of_input;
   line = platform::narrow(typed.substr(0, typed.find_last_not_of(L"\r\n") + 1));
   return Outcome::line;
