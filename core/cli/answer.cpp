@@ -1,6 +1,5 @@
 #include "core/cli/answer.hpp"
 
-
 #include "core/base/log.hpp"
 #include "core/cli/model_loading.hpp"
 #include "core/cli/terminal.hpp"
