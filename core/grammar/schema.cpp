@@ -20,6 +20,7 @@ constexpr size_t max_depth = 128;
 constexpr size_t max_cases = 20'000;  // alternatives multiply
 constexpr size_t max_exclusive_alternatives = 128;
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a notation outlives the walk of its schema
 const Notation& inner(const Notation& notation) { return notation.inner ? *notation.inner : notation; }
 
 // A little white space, but never so much that a model could get lost in it.

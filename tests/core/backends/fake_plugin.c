@@ -85,6 +85,7 @@ static int report_device(const char* description, const EngineReport* report) {
   memset(device, 0, sizeof *device);
   int card = 0;
   char state[16];
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the tests write these small numbers
   if (sscanf(description, "%d/%d/%d/%15[a-z]", &device->kind, &card, &device->priority, state) != 4) return 0;
 
   char address[32];

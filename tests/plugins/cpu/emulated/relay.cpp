@@ -21,6 +21,7 @@ class Worker {
     signal(SIGPIPE, SIG_IGN);
     int ends[2];
     if (pipe(ends) != 0) throw std::runtime_error("cannot make a pipe");
+    // NOLINTNEXTLINE(bugprone-command-processor): the option is a shell command
     requests_ = popen(("exec " + command->second + " " + std::to_string(ends[1])).c_str(), "we");
     close(ends[1]);
     answers_ = fdopen(ends[0], "r");

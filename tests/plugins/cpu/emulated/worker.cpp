@@ -109,7 +109,7 @@ class Server {
 }  // namespace engine::emulated
 
 int main(int count, char** words) {
-  std::FILE* answers = count == 2 ? fdopen(std::atoi(words[1]), "w") : nullptr;
+  std::FILE* answers = count == 2 ? fdopen(std::stoi(words[1]), "w") : nullptr;
   if (answers == nullptr) {
     std::fputs("cpu_worker is for scripts/check-cpu-emulated to start.\n", stderr);
     return 2;

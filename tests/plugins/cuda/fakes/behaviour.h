@@ -24,7 +24,7 @@ static inline const char* text_of(const char* key) {
 
 static inline int number_of(const char* key, int otherwise) {
   const char* text = text_of(key);
-  return text != NULL ? atoi(text) : otherwise;
+  return text != NULL ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
 /* Appends a line to the file that FAKE_CUDA_LOG names. */
