@@ -8,7 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -128,9 +128,11 @@ def interruptibly(work: Callable[[], Outcome]) -> Outcome:
 
     thread = threading.Thread(target=run, name="engine_llm")
     thread.start()
-    done = outcome.result()
+    # A signal wakes no wait that began just after it, nor any on Windows: Python sees it only once the wait times out.
+    while not wait([outcome], timeout=0.1).done:
+        pass
     thread.join()  # which drops its reference to what was made
-    return done
+    return outcome.result()
 
 
 def _free(function: Callable[[ctypes.c_void_p], None], address: ctypes.c_void_p, process: int) -> None:
